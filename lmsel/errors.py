@@ -1,0 +1,95 @@
+"""What the package raises and warns, and the wording that its messages share."""
+
+import difflib
+import numbers
+import os
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from types import FrameType
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class LmselError(ValueError):
+    """The root of every error that lmsel raises.
+
+    Examples
+    --------
+    >>> from lmsel import LmselError, lm
+    >>> try:
+    ...     lm("y ~ wieght", {"y": [1, 2, 4], "weight": [1, 2, 3]})
+    ... except LmselError as error:
+    ...     print(error)
+    The data has no column 'wieght'. Did you mean 'weight'?
+    """
+
+
+class LmselWarning(UserWarning):
+    """The root of every warning that lmsel gives.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from lmsel import LmselWarning
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", LmselWarning)
+    """
+
+
+def warn(message: str) -> None:
+    """Give an `LmselWarning` that points at the caller's line, however deep it arises."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and (
+        frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals["__name__"] == "functools"
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, LmselWarning, stacklevel=level)
+
+
+def listing(items: Iterable[object], limit: int = 10) -> str:
+    """Join items with commas, cutting a long list short."""
+    words = [str(item) for item in items]
+    more = f" and {len(words) - limit:,} more" if len(words) > limit else ""
+    return ", ".join(words[:limit]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """Give ``"1 row"`` or ``"2 rows"``."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Give a sentence that offers the nearest known name, or nothing if none is near."""
+    by_folded = {option.casefold(): option for option in known}
+    near = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[near[0]]!r}?" if near else ""
+
+
+def check_choice(option: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that is not one of an option's choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise LmselError(f"{option} must be one of {listing(map(repr, choices))}, not {value!r}.")
+
+
+def check_count(option: str, value: object, least: int = 1) -> int:
+    """Give the value as an int, refusing anything but a whole number of at least `least`."""
+    if isinstance(value, numbers.Real) and float(value).is_integer() and float(value) >= least:
+        return int(float(value))
+    raise LmselError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_number(
+    option: str, value: object, low: float = 0.0, high: float = float("inf"), *, ends: bool = True
+) -> float:
+    """Give the value as a finite float in a range, whose `ends` may or may not be allowed."""
+    if isinstance(value, numbers.Real):
+        number = float(value)
+        if abs(number) < float("inf") and (low < number < high or (ends and number in (low, high))):
+            return number
+    if high == float("inf"):
+        span = f"of at least {low:g}" if ends else f"above {low:g}"
+    else:
+        span = f"{'' if ends else 'strictly '}between {low:g} and {high:g}"
+    raise LmselError(f"{option} must be a finite number {span}, not {value!r}.")

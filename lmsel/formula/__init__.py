@@ -1,0 +1,1 @@
+"""From formula text and a data frame to a design."""

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: factorisations and solvers that know nothing of formulas."""

@@ -1,0 +1,1 @@
+"""Searches among models, and inference after them."""
