@@ -30,7 +30,9 @@ def load(name: str) -> pd.DataFrame:
     >>> datasets.load("diabetes").shape
     (442, 11)
     """
-    return pd.read_csv(_file(name, ".csv"), float_precision="round_trip")
+    file = _file(name, ".csv")
+    # pandas 2 can misread a float's last digit, so it only picks the types; Python reads the text.
+    return pd.read_csv(file, dtype=object).astype(pd.read_csv(file).dtypes.to_dict())
 
 
 def available() -> pd.DataFrame:
