@@ -1,0 +1,15 @@
+"""Every job, by topic. The target is twice the fastest peer unless a job sets another."""
+
+from benchmarks.jobs import (
+    assessment,
+    fitting,
+    generics,
+    interfaces,
+    penalties,
+    resources,
+    stepwise,
+    subsets,
+)
+
+TOPICS = (fitting, generics, assessment, stepwise, subsets, penalties, interfaces, resources)
+JOBS = [job for topic in TOPICS for job in topic.JOBS]
