@@ -1,0 +1,52 @@
+"""The one form that every penalty takes inside the solver."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lmsel.numerics.arrays import Bools, Floats, Ints
+
+
+class Penalty(NamedTuple):
+    """The sum over groups of ``power·r^q / q + square·r² / 2``, r being the group's norm.
+
+    The elastic net has q = 1, and the bridge no `square`. A group with neither weight is free.
+    """
+
+    starts: Ints  # Group g holds the coefficients starts[g]:starts[g + 1].
+    power: Floats
+    square: Floats
+    q: float
+
+    @property
+    def sizes(self) -> Ints:
+        """The number of coefficients in each group."""
+        return self.starts[1:] - self.starts[:-1]
+
+    @property
+    def free(self) -> Bools:
+        """Which groups are not penalised."""
+        return np.asarray((self.power == 0) & (self.square == 0))
+
+    def norms(self, vectors: Floats) -> Floats:
+        """Give the norm of each group, along the last axis."""
+        if len(self.power) == vectors.shape[-1]:
+            return np.abs(vectors)
+        return np.sqrt(np.add.reduceat(vectors**2, self.starts[:-1], axis=-1))
+
+    def value(self, coef: Floats) -> float:
+        """Give the penalty at λ = 1."""
+        norms = self.norms(coef)
+        return float(self.power @ norms**self.q / self.q + self.square @ norms**2 / 2)
+
+    def tangent(self, coef: Floats) -> "Penalty":
+        """Give the lasso penalty that touches a concave one at `coef`, and keeps its zeros."""
+        slopes = np.maximum(self.norms(coef), 1e-100) ** (self.q - 1)
+        return self._replace(power=self.power * slopes, q=1.0)
+
+    def select(self, groups: Bools) -> tuple["Penalty", Ints]:
+        """Give the penalty on some groups, and the positions of their coefficients."""
+        sizes = self.sizes
+        starts = np.concatenate([[0], np.cumsum(sizes[groups])])
+        part = Penalty(starts, self.power[groups], self.square[groups], self.q)
+        return part, np.flatnonzero(np.repeat(groups, sizes))

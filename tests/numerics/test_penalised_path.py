@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import special
+
+from lmsel.numerics import updated_cholesky
+from lmsel.numerics.coordinate_descent import shrink
+from lmsel.numerics.penalised_losses import Deviance, SquaredError
+from lmsel.numerics.penalised_path import PathSolver
+from lmsel.numerics.penalty import Penalty
+from lmsel.numerics.ridge import Spectrum
+
+
+class Logistic:
+    def __init__(self, y):
+        self.y = y
+
+    def value(self, predictor):
+        return np.mean(np.logaddexp(0, predictor) - self.y * predictor)
+
+    def score(self, predictor):
+        return (self.y - special.expit(predictor)) / len(self.y)
+
+    def information(self, predictor):
+        return special.expit(predictor) * special.expit(-predictor) / len(self.y)
+
+
+def unit_columns(rng, count, rows, correlation=0.5):
+    columns = rng.normal(size=(count, rows)) * (1 - correlation) ** 0.5
+    columns += rng.normal(size=rows) * correlation**0.5
+    return columns / np.linalg.norm(columns, axis=1, keepdims=True)
+
+
+@settings(max_examples=150)
+@given(
+    seed=st.integers(0, 10**6),
+    rows=st.sampled_from([6, 30, 200]),
+    groups=st.sampled_from([2, 12, 130]),
+    largest=st.sampled_from([1, 3]),
+    correlation=st.sampled_from([0, 0.5, 0.9999]),
+    alpha=st.sampled_from([1.0, 0.5, 0.01]),
+    logistic=st.booleans(),
+    duplicate=st.booleans(),
+)
+def test_kkt_conditions_hold_along_the_path(
+    seed, rows, groups, largest, correlation, alpha, logistic, duplicate
+):
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(1, largest + 1, groups)
+    columns = unit_columns(rng, sizes.sum(), rows, correlation)
+    if duplicate:
+        columns[-1] = columns[0]
+    y = 3 * columns[0] + rng.normal(size=rows) / rows**0.5
+    weights = rng.choice([0.2, 1.0, 4.0], groups)
+    if logistic:
+        columns *= rows**0.5
+        loss = Deviance(Logistic(1.0 * (y > 0)), np.zeros(rows))
+    else:
+        loss, weights[0] = SquaredError(y), 0
+    penalty = Penalty(np.cumsum([0, *sizes]), alpha * weights, (1 - alpha) * weights, 1.0)
+    lams = np.geomspace(3, 3e-4, 20)
+
+    path, converged = PathSolver(columns, loss, penalty, np.zeros(len(columns))).solve(lams)
+
+    assert converged.all()
+    for lam, coef in zip(lams, path, strict=True):
+        pull = columns @ loss.residuals(coef @ columns)
+        pieces = (np.split(vector, penalty.starts[1:-1]) for vector in (coef, pull))
+        for weight, beta, force in zip(lam * weights, *pieces, strict=True):
+            if beta.any():
+                slope = alpha * beta / np.linalg.norm(beta) + (1 - alpha) * beta
+                assert np.abs(force - weight * slope).max() < 1e-7
+            else:
+                assert np.linalg.norm(force) < weight * alpha + 1e-7
+
+
+@given(st.floats(0.01, 10), st.floats(0.01, 10), st.sampled_from([0.1, 0.5, 0.99, 1.0, 1.01, 2.5]))
+def test_shrink_finds_the_global_minimum(target, weight, q):
+    def objective(r):
+        return (r - target) ** 2 / 2 + weight * r**q / q
+
+    grid = np.linspace(0, target, 20_001)
+    assert objective(shrink(target, weight, q)) <= objective(grid).min() + 1e-12
+
+
+def test_updated_factor_is_that_of_the_remaining_columns():
+    columns = unit_columns(np.random.default_rng(0), 6, 20)
+    gram, R = columns @ columns.T, np.zeros((6, 6))
+    for size in range(6):
+        assert updated_cholesky.append(R, size, gram[size].copy(), 1e-12)
+    updated_cholesky.remove(R, 6, 2)
+    rest = np.delete(np.delete(gram, 2, 0), 2, 1)
+    vector = np.ones(5)
+    updated_cholesky.solve(R, 5, vector)
+    assert rest @ vector == pytest.approx(np.ones(5))
+
+
+@pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
+@pytest.mark.parametrize("spread", [0, 3, 6.9])
+@pytest.mark.parametrize("duplicate", [False, True])
+def test_spectrum_solves_the_ridge_equations(shape, spread, duplicate):
+    rng = np.random.default_rng(1)
+    columns, y = unit_columns(rng, *shape), rng.normal(size=shape[1])
+    weights = np.ones(shape[0])
+    weights[:4] = 0, 0, 10.0**spread, 10.0**-spread
+    if duplicate:
+        columns[-1] = columns[-2]
+    spectrum = Spectrum.of(columns, weights)
+    (shrinkage,) = spectrum.shrinkage(np.array([0.3]))
+    coef = (shrinkage * (spectrum.directions @ columns @ y)) @ spectrum.directions
+
+    system = columns @ columns.T + np.diag(0.3 * weights)
+    scale = np.diag(system) ** -0.5
+    inverse = np.outer(scale, scale) * np.linalg.inv(np.outer(scale, scale) * system)
+    assert coef == pytest.approx(inverse @ columns @ y, abs=1e-9)
+    assert shrinkage.sum() == pytest.approx(np.trace(columns.T @ inverse @ columns))
