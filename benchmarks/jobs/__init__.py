@@ -7,9 +7,20 @@ from benchmarks.jobs import (
     interfaces,
     penalties,
     resources,
+    start_up,
     stepwise,
     subsets,
 )
 
-TOPICS = (fitting, generics, assessment, stepwise, subsets, penalties, interfaces, resources)
+TOPICS = (
+    start_up,
+    fitting,
+    generics,
+    assessment,
+    stepwise,
+    subsets,
+    penalties,
+    interfaces,
+    resources,
+)
 JOBS = [job for topic in TOPICS for job in topic.JOBS]

@@ -1,7 +1,5 @@
 """Formulas, lm and glm."""
 
-import subprocess
-import sys
 from functools import partial
 
 import numpy as np
@@ -10,7 +8,7 @@ import lmsel
 from benchmarks import inputs
 from benchmarks.harness.checks import close
 from benchmarks.harness.job import Speed
-from benchmarks.harness.sides import Python, R, rscript
+from benchmarks.harness.sides import Python, R
 
 SMOOTH = "y ~ poly(x1, 5) + bs(x2, df = 6) + ns(x3, df = 4) + cut(x4, 5) + I(x5^2) * log(abs(x6))"
 FAMILIES = {
@@ -81,39 +79,7 @@ def statsmodels_ols(d):
     return fit.params, fit.bse
 
 
-def last_number(*command):
-    return float(subprocess.check_output(command).split()[-1])
-
-
-LMSEL_SCRIPT = """
-import lmsel, pandas
-fit = lmsel.lm("y ~ bmi + map + age", pandas.read_csv("datasets/diabetes.csv"))
-print(fit.summary(), lmsel.step(fit).formula, fit.r_squared)
-"""
-STATSMODELS_SCRIPT = """
-import pandas, statsmodels.formula.api as smf
-fit = smf.ols("y ~ bmi + map + age", pandas.read_csv("datasets/diabetes.csv")).fit()
-print(fit.summary(), fit.rsquared)
-"""
-R_SCRIPT = """
-fit <- lm(y ~ bmi + map + age, read.csv("datasets/diabetes.csv"))
-print(summary(fit)); print(formula(step(fit, trace = 0))); cat(summary(fit)$r.squared)
-"""
-
-
-def start_up(name, peer):
-    def ours(_):
-        return last_number(sys.executable, "-c", LMSEL_SCRIPT)
-
-    return Speed(f"start-up/{name}", inputs.diabetes, ours, [peer], check=close(1e-6))
-
-
 JOBS = [
-    start_up(
-        "statsmodels",
-        Python("statsmodels", lambda _: last_number(sys.executable, "-c", STATSMODELS_SCRIPT)),
-    ),
-    start_up("R", Python("R", lambda _: last_number(rscript(), "-e", R_SCRIPT), needs="sys")),
     lm_job("442x3", inputs.diabetes, "y ~ bmi + map", [Python("statsmodels", statsmodels_ols)]),
     lm_job(
         "1000000x50",

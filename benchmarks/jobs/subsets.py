@@ -67,9 +67,9 @@ JOBS = [
     ),
     all_sizes_job("small", inputs.diabetes),
     all_sizes_job("tall", inputs.shapes()["tall"]),
-    all_sizes_job("weak-signal", partial(inputs.numeric, 500, 42, effect=0.15)),
-    all_sizes_job("no-signal", partial(inputs.numeric, 500, 42, true=0)),
-    all_sizes_job("strong-correlation", partial(inputs.numeric, 500, 42, correlation=0.99)),
+    all_sizes_job("weak-signal", partial(inputs.numeric, 500, 37, effect=0.15)),
+    all_sizes_job("no-signal", partial(inputs.numeric, 500, 37, true=0)),
+    all_sizes_job("strong-correlation", partial(inputs.numeric, 500, 37, correlation=0.99)),
     all_sizes_job("two-level-factors", partial(inputs.factors, 500, 42, 2)),
     Speed(
         "regsubsets/whole-factors",
