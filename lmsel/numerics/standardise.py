@@ -91,7 +91,8 @@ def standardise(
 
     def extended(sources: Ints) -> Floats:
         whole = everywhere()
-        return (whole[sources] - np.outer(means[sources], whole[0])) / spreads[sources, None]
+        centred: Floats = whole[sources] - np.outer(means[sources], whole[0])
+        return centred / spreads[sources, None]
 
     rotations = []
     for own, margins in groups:
