@@ -10,7 +10,7 @@ import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator
 from typing import Any, TypeVar
@@ -56,13 +56,15 @@ serial_blas = _SerialBlas()
 _worker = threading.local()
 
 
-def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def threaded_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map in order, on as many threads as the caller allows BLAS; nested maps run serially."""
     with serial_blas as threads:
-        if threads == 1 or len(items) < 2 or hasattr(_worker, "busy"):
+        if threads == 1 or hasattr(_worker, "busy"):
             yield from map(function, items)
             return
-        with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", 1)) as pool:
+        with ThreadPoolExecutor(
+            threads, initializer=setattr, initargs=(_worker, "busy", 1)
+        ) as pool:
             # A short queue bounds the results held in memory and the wait after Ctrl-C.
             queue: deque[Future[Result]] = deque()
             for item in items:

@@ -1,0 +1,211 @@
+"""Ways to cut rows into training and test sets. They know nothing of models."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from lmsel.errors import LmselError, check_count
+from lmsel.formula.design import Design
+from lmsel.formula.screening import read_per_row
+from lmsel.formula.values import Factor, numeric_column
+from lmsel.models.procedure import Split
+from lmsel.numerics.arrays import Ints
+
+Seed: TypeAlias = int | np.random.Generator | None
+
+MAX_STRATA = 20
+MAX_REPEATS = 100_000
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    """Give the random generator for a seed. None gives a fresh one."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise LmselError(f"seed must be a whole number of at least 0, not {seed!r}.") from error
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """A scheme of cross-validation for a table. It can be applied to any sample of its rows.
+
+    `labels`, `groups` and `strata` hold a code for each row of the table, so a search that is
+    tuned on given folds keeps to them when it is rerun on fewer rows.
+    """
+
+    K: int | None
+    seed: int
+    repeats: int = 1
+    labels: Ints | None = None
+    splitter: Any = None
+    groups: Ints | None = None
+    strata: Ints | None = None
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        *,
+        K: int | None = None,
+        folds: Any = None,
+        groups: Any = None,
+        stratify: Any = None,
+        repeats: int = 1,
+        seed: Seed = None,
+    ) -> "Folds":
+        """Read the user's options. `K` of None leaves one row, or one group, out at a time."""
+        repeats = check_count("repeats", repeats)
+        if repeats > MAX_REPEATS:
+            raise LmselError(f"repeats is past the limit of {MAX_REPEATS:,}.")
+        is_splitter = hasattr(folds, "split") and not isinstance(folds, str)
+        stratify = None if stratify is False else stratify
+        if folds is not None and (
+            repeats > 1 or stratify is not None or (groups is not None and not is_splitter)
+        ):
+            raise LmselError(
+                "folds fixes the splits, so repeats, stratify and groups cannot apply."
+            )
+        if stratify is True:
+            stratify = design.outcome.y
+        scheme = cls(
+            None if K is None or folds is not None else check_count("K", K, least=2),
+            int(generator(seed).integers(2**63)),
+            repeats,
+            None if folds is None or is_splitter else _codes(folds, "folds", design),
+            folds if is_splitter else None,
+            None if groups is None else _codes(groups, "groups", design),
+            None if stratify is None else _codes(stratify, "stratify", design, binned=True),
+        )
+        if scheme.K is not None and (units := scheme._count_units(design)) < scheme.K:
+            kind = "rows in use" if groups is None else "groups"
+            raise LmselError(f"K = {scheme.K} is more than the {units:,} {kind}.")
+        return scheme
+
+    def _units(self, design: Design) -> Ints | None:
+        """Give codes for what must stay together: groups, or copies of one row in a resample."""
+        rows = design.sample.chosen
+        if self.groups is not None:
+            return pd.factorize(self.groups[design.sample.rows])[0]
+        return None if rows is None or (rows[1:] > rows[:-1]).all() else pd.factorize(rows)[0]
+
+    def _count_units(self, design: Design) -> int:
+        units = self._units(design)
+        return design.nobs if units is None else int(units.max()) + 1
+
+    def assign(self, design: Design) -> list[Ints]:
+        """Give, for each repeat, the fold of each of the design's rows, numbered from 0."""
+        rows = design.sample.rows
+        if self.labels is not None:
+            assignments = [pd.factorize(self.labels[rows], sort=True)[0]]
+        else:
+            units, count = self._units(design), self._count_units(design)
+            if self.K is None or count <= self.K:
+                assignments = [np.arange(count) if units is None else units]
+            else:
+                random = np.random.default_rng(self.seed)
+                strata = None if self.strata is None else self.strata[rows]
+                assignments = [
+                    shuffled_ranks(design.nobs, units, strata, random) % self.K
+                    for _ in range(self.repeats)
+                ]
+        if not assignments[0].any():
+            raise LmselError("Cross-validation needs at least two folds, but all rows are in one.")
+        return assignments
+
+    def splits(self, design: Design) -> list[list[Split]]:
+        """Give the splits of each repeat."""
+        if self.splitter is None:
+            return [partition(labels) for labels in self.assign(design)]
+        groups = None if self.groups is None else self.groups[design.sample.rows]
+        n = design.nobs
+        try:
+            pairs = list(self.splitter.split(np.empty((n, 1)), design.outcome.y, groups))
+        except ValueError as error:
+            raise LmselError(f"The splitter in folds failed: {error}") from error
+        # A splitter starts a new repeat, in effect, when it tests a row again.
+        rounds: list[list[Split]] = []
+        tested = np.ones(n, dtype=bool)
+        for train, test in pairs:
+            train, test = np.arange(n)[train], np.arange(n)[test]
+            if not len(train) or not len(test) or np.isin(test, train).any():
+                raise LmselError(
+                    "The splitter must give separate, non-empty training and test rows."
+                )
+            if tested[test].any():
+                rounds.append([])
+                tested[:] = False
+            tested[test] = True
+            is_rest = len(train) + len(test) == n and len(np.unique(train)) == len(train)
+            rounds[-1].append(Split(test, None if is_rest else train))
+        if not rounds:
+            raise LmselError("The splitter in folds gave no splits.")
+        return rounds
+
+
+def partition(labels: Ints) -> list[Split]:
+    """Give one split for each label, from 0 up."""
+    order = np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")
+    edges = [0, *np.cumsum(np.bincount(labels)).tolist()]
+    return [Split(order[edges[k] : edges[k + 1]]) for k in range(len(edges) - 1)]
+
+
+def shuffled_ranks(
+    size: int, units: Ints | None, strata: Ints | None, random: np.random.Generator
+) -> Ints:
+    """Rank rows at random, stratum by stratum; the rows of one unit share a rank.
+
+    Dealing the ranks out in turn then balances the sizes and the strata of the parts.
+    """
+    count = size if units is None else int(units.max()) + 1
+    order = random.permutation(count)
+    if strata is not None:
+        if units is not None:
+            strata = np.bincount(units, strata) / np.bincount(units)  # type: ignore[assignment]
+        order = order[np.argsort(strata[order], kind="stable")]  # type: ignore[index]
+    ranks = np.empty(count, dtype=np.intp)
+    ranks[order] = np.arange(count)
+    return ranks if units is None else ranks[units]
+
+
+def label_codes(values: Any, *, binned: bool = False) -> Ints:
+    """Give a code for each label, and -1 if it is missing. `binned` groups numbers by quantile."""
+    codes, distinct = pd.factorize(pd.Series(values), sort=True)
+    if binned and len(distinct) > MAX_STRATA and pd.api.types.is_numeric_dtype(distinct):
+        below = np.cumsum(np.bincount(codes[codes >= 0])) - 1
+        return np.append(below * MAX_STRATA // len(codes), -1)[codes]
+    return codes
+
+
+def _codes(value: Any, what: str, design: Design, *, binned: bool = False) -> Ints:
+    """Read labels for each row of the data, or each row in use, as codes by row of the table."""
+    encoding, rows = design.sample.encoding, design.sample.rows
+    table = encoding.table
+    if isinstance(value, str):
+        column = read_per_row(value, what, table, encoding.options)
+        codes = (
+            column.codes
+            if isinstance(column, Factor)
+            else label_codes(numeric_column(column), binned=binned)
+        )
+    elif np.ndim(value) != 1:
+        raise LmselError(
+            f"{what} must be a column's name or one label for each row, not {value!r}."
+        )
+    elif len(value) == design.nobs != table.size and (
+        not isinstance(value, pd.Series) or value.index.equals(design.sample.index)
+    ):
+        codes = np.full(table.size, -1)
+        codes[rows] = label_codes(value, binned=binned)
+    elif (
+        isinstance(value, pd.Series)
+        and value.index.is_unique
+        and design.sample.index.isin(value.index).all()
+    ):
+        codes = label_codes(value.reindex(table.frame.index), binned=binned)
+    else:
+        codes = label_codes(table.aligned(value, what), binned=binned)
+    if (absent := codes[rows] < 0).any():
+        raise LmselError(f"{what} is missing in {table.row_name(int(rows[absent.argmax()]))}.")
+    return codes

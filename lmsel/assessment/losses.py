@@ -1,0 +1,85 @@
+"""Losses for predictions of the mean."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lmsel.errors import LmselError, check_choice
+from lmsel.formula.design import Design
+from lmsel.models.families import Binomial, Family
+from lmsel.numerics.arrays import Floats
+from lmsel.numerics.blocks import Block
+
+LossLike: TypeAlias = str | Callable[[Floats, Floats], Any]
+
+LOSSES = ("squared", "absolute", "deviance", "misclassification")
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A named loss or the user's own, as a function from responses and means to one per row."""
+
+    choice: LossLike
+    family: Family
+
+    @classmethod
+    def of(cls, choice: LossLike, design: Design, family: Family) -> "Loss":
+        if not callable(choice):
+            check_choice("loss", choice, LOSSES)
+        if choice == "misclassification" and not isinstance(family, Binomial):
+            others = design.with_terms(()).total(lambda b: int((b.y * (1 - b.y) != 0).sum()))
+            if others:
+                raise LmselError("The misclassification loss needs a response with two classes.")
+        return cls(choice, family)
+
+    @property
+    def name(self) -> str:
+        return (
+            self.choice
+            if isinstance(self.choice, str)
+            else getattr(self.choice, "__name__", "custom")
+        )
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether this is the squared error of the linear predictor, which a triangle can sum."""
+        return self.family.is_least_squares and self.choice in ("squared", "deviance")
+
+    def __call__(self, y: Floats, mu: Floats) -> Floats:
+        match self.choice:
+            case "squared":
+                return (y - mu) ** 2
+            case "absolute":
+                return np.abs(y - mu)
+            case "deviance":
+                low, high = self.family.mean_range
+                with np.errstate(all="ignore"):  # an impossible mean is infinitely wrong
+                    return np.where(
+                        (mu > low) & (mu < high), self.family.unit_deviance(y, mu), np.inf
+                    )
+            case "misclassification":  # for a proportion, the share of its trials that are missed
+                return np.where(mu > 0.5, 1 - y, y)
+        assert callable(self.choice)
+        losses = np.asarray(self.choice(y.copy(), mu.copy()), dtype=float)
+        if losses.shape != y.shape:
+            raise LmselError(
+                f"The loss function must give one value for each row, not shape {losses.shape}. "
+                "Leave out the mean: lmsel takes it."
+            )
+        return losses
+
+    def totals(self, design: Design, coefficients: Floats, *, by_triangle: bool = False) -> Floats:
+        """Give the weighted loss, summed over the design's rows, of each column of coefficients."""
+        if by_triangle and self.is_least_squares:
+            return design.triangle.squared_errors(coefficients)
+
+        def of_block(block: Block) -> Floats:
+            with np.errstate(invalid="ignore"):
+                means = self.family.link.inverse(coefficients.T @ block.X.T + block.offset)
+            if callable(self.choice):
+                return np.array([self(block.y, mu) for mu in means]) @ block.weights
+            return self(block.y, means) @ block.weights
+
+        return design.total(of_block)

@@ -1,0 +1,74 @@
+"""Run many refits, here or on workers, with the same result either way."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from lmsel.errors import LmselError, warn
+from lmsel.formula.design import Design
+from lmsel.models.procedure import Split
+from lmsel.numerics.threads import serial_blas
+from lmsel.progress import Progress
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def run_all(
+    function: Callable[[Task], Result], tasks: Sequence[Task], label: str, n_jobs: int | None = None
+) -> list[Result]:
+    """Map in order, with a progress bar. Tasks carry their own randomness, drawn beforehand."""
+    if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
+        raise LmselError(
+            f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}."
+        )
+    results = []
+    with Progress(label, len(tasks)) as progress, serial_blas:
+        if n_jobs in (None, 1):
+            for task in tasks:
+                results.append(function(task))
+                progress.advance()
+            return results
+        import joblib
+
+        # Several batches a worker keep them all busy, and the data is sent once a batch.
+        size = -(-len(tasks) // (4 * joblib.effective_n_jobs(n_jobs)))
+        batches = (tasks[start : start + size] for start in range(0, len(tasks), size))
+        for batch, messages in joblib.Parallel(n_jobs, return_as=_delivery(joblib))(
+            joblib.delayed(_run_batch)(function, batch) for batch in batches
+        ):
+            results.extend(batch)
+            progress.advance(len(batch))
+            for message in messages:
+                warn(message)
+    return results
+
+
+def _delivery(joblib: object) -> str:
+    backend = joblib.parallel.get_active_backend()[0]  # type: ignore[attr-defined]
+    return "generator" if backend.supports_return_generator else "list"
+
+
+def _run_batch(
+    function: Callable[[Task], Result], batch: Sequence[Task]
+) -> tuple[list[Result], list[str]]:
+    """Run on a worker, and bring back the warnings that would otherwise be lost there."""
+    with warnings.catch_warnings(record=True) as caught, serial_blas:
+        warnings.simplefilter("always", UserWarning)
+        return [function(task) for task in batch], [str(warning.message) for warning in caught]
+
+
+def fold_designs(design: Design, splits: Sequence[Split]) -> Iterator[tuple[Design, Design]]:
+    """Yield each split's training design, and its test rows as the training rows encode them.
+
+    When the splits partition many rows, a training triangle is a merge of the other folds' ones,
+    so that each row is factored only once.
+    """
+    sample, n = design.sample, design.nobs
+    is_partition = all(s.train is None for s in splits) and sum(len(s.test) for s in splits) == n
+    shared = is_partition and not design.is_small and n > 20 * len(splits) * design.width
+    pieces = [sample.at(sample.rows[split.test]) for split in splits] if shared else []
+    for k, split in enumerate(splits):
+        train = sample.take(split.training(n), pieces[:k] + pieces[k + 1 :])
+        test = train.at(sample.rows[split.test], pieces[k : k + 1])
+        yield design.with_sample(train), design.with_sample(test)

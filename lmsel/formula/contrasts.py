@@ -1,0 +1,98 @@
+"""How a factor's levels become columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmsel.errors import LmselError, listing
+from lmsel.formula.polynomials import MAX_COLUMNS, Orthogonal
+from lmsel.formula.values import Factor, Matrix, level_text
+from lmsel.lazy import lazy
+from lmsel.numerics.arrays import Floats
+
+SCHEMES = ("treatment", "sum", "helmert", "poly")
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """Treatment contrasts against a chosen level, as patsy writes them."""
+
+    reference: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """The levels of a factor that the training rows hold, their shares, and the contrasts."""
+
+    levels: tuple[str, ...]
+    shares: Floats
+    scheme: object
+
+    @lazy
+    def contrasts(self) -> Matrix:
+        return _contrasts(self.scheme, self.levels)
+
+    def columns(self, dummies: bool) -> Matrix:
+        """Give one row for each level."""
+        return Matrix(np.eye(len(self.levels)), self.levels) if dummies else self.contrasts
+
+    def lookup(self, factor: Factor, dummies: bool) -> Floats:
+        """Give one column for each of the factor's codes, and a last one for the code -1.
+
+        What the training rows lack takes their average. Callers decide whether that is allowed.
+        """
+        known = self.columns(dummies).values
+        row_of = {level: row for row, level in enumerate(self.levels)}
+        rows = [*(row_of.get(level, -1) for level in factor.levels), -1]
+        return np.ascontiguousarray(np.vstack([known, self.shares @ known])[rows].T)
+
+
+def _contrasts(scheme: object, levels: tuple[str, ...]) -> Matrix:
+    size = len(levels)
+    if size == 1:  # only in a training fold: the factor then says nothing
+        return Matrix(np.empty((1, 0)), ())
+    if isinstance(scheme, pd.DataFrame):
+        return _custom(scheme, levels)
+    if isinstance(scheme, Treatment):
+        reference = levels[0] if scheme.reference is None else level_text(scheme.reference)
+        base = levels.index(reference) if reference in levels else 0
+        return Matrix(np.delete(np.eye(size), base, axis=1), levels[:base] + levels[base + 1 :])
+    if scheme == "sum":
+        return Matrix.numbered(np.vstack([np.eye(size - 1), -np.ones(size - 1)]))
+    if scheme == "helmert":
+        steps = np.diag(np.arange(size, dtype=float)) - np.triu(np.ones((size, size)), 1)
+        return Matrix.numbered(steps[:, 1:])
+    if size > MAX_COLUMNS:
+        raise LmselError(f"Polynomial contrasts are limited to {MAX_COLUMNS:,} levels.")
+    names = (".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, size)))
+    return Matrix(Orthogonal(np.arange(size, dtype=float), size - 1).basis, names[: size - 1])
+
+
+def _custom(frame: pd.DataFrame, levels: tuple[str, ...]) -> Matrix:
+    rows = frame.set_axis([level_text(level) for level in frame.index]).reindex(list(levels))
+    if rows.isna().to_numpy().any():
+        raise LmselError(f"The contrasts need a full row for each of the levels {listing(levels)}.")
+    return Matrix(rows.to_numpy(dtype=float), tuple(map(str, frame.columns)))
+
+
+def choose_scheme(factor: Factor, requested: object, name: str) -> object:
+    """Settle a factor's contrasts: its own, else those `requested`, else R's default."""
+    scheme = requested if factor.contrast is None else factor.contrast
+    if scheme is None:
+        scheme = "poly" if factor.ordered else "treatment"
+    if isinstance(scheme, Treatment) and scheme.reference is not None:
+        if level_text(scheme.reference) not in factor.levels:
+            shown = listing(map(repr, factor.levels))
+            raise LmselError(f"{scheme.reference!r} is not a level of {name}, which has {shown}.")
+    elif isinstance(scheme, str):
+        scheme = scheme.lower().removeprefix("contr.").replace("polynomial", "poly")
+    if isinstance(scheme, Treatment | pd.DataFrame):
+        return scheme
+    if not isinstance(scheme, str) or scheme not in SCHEMES:
+        raise LmselError(
+            f"The contrasts of {name} must be one of {listing(map(repr, SCHEMES))}, or a "
+            f"DataFrame with a row for each level, not {scheme!r}."
+        )
+    return Treatment() if scheme == "treatment" else scheme

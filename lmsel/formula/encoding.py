@@ -1,0 +1,111 @@
+"""What the training rows teach about a formula's variables: transforms and factor levels."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lmsel.errors import LmselError
+from lmsel.formula.contrasts import Coding, choose_scheme
+from lmsel.formula.expressions import Env, Variable, evaluate
+from lmsel.formula.nodes import Node, names_in
+from lmsel.formula.table import Table
+from lmsel.formula.text_checks import check_text
+from lmsel.formula.values import Factor
+from lmsel.numerics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """The arguments of `lm` and `glm` that shape a design, kept so that it can be built again."""
+
+    weights: Any = None
+    subset: Any = None
+    contrasts: Any = None
+    env: Env = field(default_factory=dict)
+
+    def contrast_for(self, text: str) -> object:
+        if not isinstance(self.contrasts, Mapping):
+            return self.contrasts
+        return self.contrasts.get(text, self.contrasts.get(text.strip("`")))
+
+
+class Encoding:
+    """Variables, evaluated on every row of a table when first asked for.
+
+    Transforms learn from the rows `learn_on`. As in R, those include rows that are dropped later,
+    while factor levels come from `rows`, the ones in use. None means all rows.
+    """
+
+    def __init__(self, table: Table, options: Options, learn_on: Ints | None = None) -> None:
+        self.table, self.options, self.learn_on = table, options, learn_on
+        self.rows: Ints | None = None
+        self.weights: Floats | None = None
+        self._variables: dict[str, Variable] = {}
+        self._codings: dict[str, Coding] = {}
+
+    def variable(self, node: Node) -> Variable:
+        variable = self._variables.get(node.text)
+        if variable is None:
+            variable = self._variables[node.text] = self._evaluate(node)
+        return variable
+
+    def coding(self, node: Node) -> Coding:
+        if node.text not in self._codings:
+            self._codings[node.text] = self._learn_coding(node)
+        return self._codings[node.text]
+
+    def using(self, rows: Ints | None, weights: Floats | None) -> "Encoding":
+        """Keep the transforms, and take factor levels from these rows."""
+        other = Encoding(self.table, self.options, self.learn_on)
+        other.rows, other.weights, other._variables = rows, weights, self._variables
+        return other
+
+    def _evaluate(self, node: Node) -> Variable:
+        try:
+            return evaluate(node, self.table, self.options.env, learn_on=self.learn_on)
+        except LmselError:
+            # If numbers read as text are the cause, that message is the one that helps.
+            for name in filter(self.table.__contains__, names_in(node)):
+                if isinstance(column := self.table[name], Factor) and column.kind == "text":
+                    check_text(column, name, self.table)
+            raise
+
+    def _learn_coding(self, node: Node) -> Coding:
+        factor = self.variable(node).values
+        assert isinstance(factor, Factor)
+        rows = slice(None) if self.rows is None else self.rows
+        totals = factor.counts(rows, None if self.weights is None else self.weights[rows])
+        used = np.ones(2, dtype=bool) if factor.kind == "logical" else totals > 0
+        scheme = choose_scheme(factor, self.options.contrast_for(node.text), node.text)
+        levels = tuple(itertools.compress(factor.levels, used))
+        return Coding(levels, totals[used] / totals.sum(), scheme)
+
+
+class Relearned(Encoding):
+    """An encoding learned afresh from some of the rows, as in a fold. The rest is shared."""
+
+    def __init__(self, parent: Encoding, rows: Ints) -> None:
+        super().__init__(parent.table, parent.options, rows)
+        self.parent, self.rows, self.weights = parent, rows, parent.weights
+
+    def _evaluate(self, node: Node) -> Variable:
+        variable = self.parent.variable(node)
+        return super()._evaluate(node) if variable.memory and variable.adaptive else variable
+
+
+class Applied(Encoding):
+    """An encoding applied to new data. It learns nothing."""
+
+    def __init__(self, teacher: Encoding, table: Table) -> None:
+        super().__init__(table, teacher.options)
+        self.teacher = teacher
+
+    def _evaluate(self, node: Node) -> Variable:
+        memory = self.teacher.variable(node).memory
+        return evaluate(node, self.table, self.options.env, recall=memory)
+
+    def _learn_coding(self, node: Node) -> Coding:
+        return self.teacher.coding(node)

@@ -1,0 +1,248 @@
+"""Evaluate a formula's variables from the function table, remembering what they learn."""
+
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lmsel.errors import LmselError, listing, suggestion
+from lmsel.formula.functions import (
+    CONSTANTS,
+    FUNCTIONS,
+    LEARNERS,
+    OPERATORS,
+    PREFIX_OPERATORS,
+    cbind,
+)
+from lmsel.formula.nodes import Call, Chain, Group, Literal, Name, Node, Unary
+from lmsel.formula.table import Table, read_column
+from lmsel.formula.transforms import Transform, as_factor
+from lmsel.formula.values import PER_ROW, Column, Factor, Matrix, is_missing, numeric, take
+from lmsel.numerics.arrays import Ints
+
+Env = Mapping[str, Any]
+Memory = dict[str, Any]
+"""What an expression learned, by the text of each part: transforms, constants, column levels."""
+
+
+class Variable(NamedTuple):
+    """An expression's value on every row of a table, and what it learned on the way."""
+
+    node: Node
+    values: Column
+    memory: Memory
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether other training rows would give other values."""
+        return bool(self._adaptive_parts())
+
+    @property
+    def keeps_span(self) -> bool:
+        """Whether other training rows would only give other combinations of it and a constant."""
+        return all(
+            text == self.node.text and self.memory[text].keeps_span
+            for text in self._adaptive_parts()
+        )
+
+    def _adaptive_parts(self) -> list[str]:
+        return [
+            t for t, part in self.memory.items() if isinstance(part, Transform) and part.adaptive
+        ]
+
+
+def evaluate(
+    node: Node,
+    table: Table,
+    env: Env,
+    *,
+    learn_on: Ints | None = None,
+    recall: Memory | None = None,
+) -> Variable:
+    """Evaluate on all rows, learning from the rows `learn_on` or reusing what `recall` holds."""
+    if recall is None and isinstance(node, Name) and node.name in table:
+        column = table[node.name]
+        return Variable(node, column, {node.text: _blank(column)} if type(column) is Factor else {})
+    evaluator = _Evaluator(table, env, learn_on, recall)
+    with np.errstate(all="ignore"):
+        values = evaluator.value(node)
+    if not isinstance(values, PER_ROW):
+        raise LmselError(
+            f"{node.text} is a constant, not a column. Values that vary by row belong in the data."
+        )
+    return Variable(node, values, evaluator.memory)
+
+
+def _blank(factor: Factor) -> Factor:
+    return Factor(factor.codes[:0].copy(), factor.levels, factor.kind, factor.ordered)
+
+
+@dataclass(frozen=True)
+class _Constant:
+    value: Any
+
+
+class _ExpressionError(LmselError):
+    """An error that already names the expression where it arose."""
+
+
+class _Evaluator:
+    def __init__(
+        self, table: Table, env: Env, learn_on: Ints | None, recall: Memory | None
+    ) -> None:
+        self.table, self.env, self.learn_on = table, env, learn_on
+        self.learning = recall is None
+        self.memory = {} if recall is None else recall
+
+    def value(self, node: Node) -> Any:
+        match node:
+            case Name():
+                return self._name(node)
+            case Literal():
+                return node.value
+            case Group():
+                return self.value(node.inner)
+        try:
+            return self._compute(node)
+        except _ExpressionError:
+            raise
+        except (ValueError, TypeError, ArithmeticError, AttributeError, IndexError) as error:
+            raise _ExpressionError(f"In {node.text}: {error}") from error
+
+    def _compute(self, node: Node) -> Any:
+        match node:
+            case Call():
+                return self._call(node)
+            case Unary():
+                return PREFIX_OPERATORS[node.operator](self.value(node.operand))
+            case Chain():
+                result = self.value(node.first)
+                for operator, operand in node.links:
+                    result = OPERATORS[operator](result, self.value(operand))
+                return result
+        raise LmselError("A dot stands for terms, and cannot be part of an expression.")
+
+    def _name(self, node: Name) -> Any:
+        known = self.memory.get(node.text)
+        if isinstance(known, _Constant):
+            return known.value
+        if not self.learning:
+            return _conform(self.table[node.name], known, node.name)
+        if node.name not in self.table and (node.name in self.env or node.name in CONSTANTS):
+            value = _constant(self.env.get(node.name, CONSTANTS.get(node.name)))
+            self.memory[node.text] = _Constant(value)
+            return value
+        column = self.table[node.name]
+        if isinstance(column, Factor):
+            self.memory[node.text] = _blank(column)
+        return column
+
+    def _call(self, node: Call) -> Any:
+        name = node.function
+        if name not in self.env:
+            name = name.removeprefix("np.").removeprefix("numpy.").removeprefix("splines.")
+        if not (callable(self.env.get(name)) or name in FUNCTIONS or name in (*LEARNERS, "cbind")):
+            hint = suggestion(name, [*FUNCTIONS, *LEARNERS, *self.env])
+            raise LmselError(f"Unknown function {name!r}.{hint} Your own go in env={{...}}.")
+        values = [self.value(argument) for _, argument in node.arguments]
+        keys = [key and key.replace(".", "_") for key, _ in node.arguments]
+        if callable(self.env.get(name)):
+            return self._call_user(node, _bind(self.env[name], keys), values)
+        if name == "cbind":
+            names = [k or (a.name if isinstance(a, Name) else "") for k, a in node.arguments]
+            return cbind(names, values)
+        if name in FUNCTIONS:
+            return _bind(FUNCTIONS[name], keys)(values)
+        if node.text not in self.memory:
+            rows = self.learn_on
+            training = values if rows is None else [take(value, rows) for value in values]
+            self.memory[node.text] = _bind(LEARNERS[name], keys)(training)
+        return self.memory[node.text](*(value for value in values if isinstance(value, PER_ROW)))
+
+    def _call_user(
+        self, node: Call, function: Callable[[list[Any]], Any], values: list[Any]
+    ) -> Any:
+        def run(rows: slice) -> Any:
+            return function([_for_user(take(value, rows)) for value in values])
+
+        if node.text in self.memory and not self.learning:
+            raise LmselError(
+                "This function's value for a row depends on the other rows, so it cannot be "
+                "applied to new ones. Compute it as a column of the data, or use scale() or mean()."
+            )
+        if not any(isinstance(value, PER_ROW) for value in values):
+            return _constant(run(slice(None)))
+        result = _from_user(run(slice(None)), self.table.size, node.function)
+        if self.learning and self.table.size > 1:
+            half = slice(self.table.size // 2, None)
+            alone = _from_user(run(half), self.table.size - half.start, node.function)
+            if not _same(take(result, half), alone):
+                self.memory[node.text] = _Constant(None)
+        return result
+
+
+def _bind(function: Callable[..., Any], keys: list[str | None]) -> Callable[[list[Any]], Any]:
+    def call(values: list[Any]) -> Any:
+        pairs = list(zip(keys, values, strict=True))
+        return function(*(v for k, v in pairs if not k), **{k: v for k, v in pairs if k})
+
+    return call
+
+
+def _constant(value: Any) -> Any:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, list | tuple | range | np.ndarray | pd.Series | pd.Index):
+        return tuple(map(_constant, np.ravel(value).tolist()))
+    return value
+
+
+def _for_user(value: Any) -> Any:
+    if isinstance(value, Factor) and value.kind != "logical":
+        return value.per_row(value.levels, missing=None)
+    if isinstance(value, Factor) and (value.codes >= 0).all():
+        return value.codes == 1
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return numeric(value).copy() if isinstance(value, PER_ROW) else value
+
+
+def _from_user(result: Any, size: int, name: str) -> Column:
+    shape = np.shape(result)
+    if shape[:1] != (size,) or len(shape) > 2:
+        raise LmselError(f"The function must give one value for each row, not shape {shape}.")
+    if len(shape) == 2:
+        return Matrix.numbered(np.array(result, dtype=float))
+    return read_column(pd.Series(result).array.copy(), name)
+
+
+def _same(first: Column, second: Column) -> bool:
+    if isinstance(first, Factor) and isinstance(second, Factor):
+        return np.array_equal(first.codes, second.with_levels(first.levels).codes)
+    a, b = numeric(first), numeric(second)
+    return a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=0, equal_nan=True)
+
+
+def _conform(column: Column, trained: Factor | None, name: str) -> Column:
+    """Read a column of new data in the way that the training column was read."""
+    if trained is None:
+        if not isinstance(column, Factor) or column.kind == "logical":
+            return numeric(column)
+        if is_missing(column).all():
+            return np.full(len(column.codes), np.nan)
+        shown = listing(map(repr, column.levels), 4)
+        raise LmselError(f"Column {name!r} held numbers when fitted, but now holds {shown}.")
+    if (
+        trained.kind != "declared"
+        and not isinstance(column, Factor)
+        and not is_missing(column).all()
+    ):
+        was = "text" if trained.kind == "text" else "True and False"
+        raise LmselError(f"Column {name!r} held {was} when fitted, but now holds numbers.")
+    factor = as_factor(column).with_levels(trained.levels)
+    return replace(factor, kind=trained.kind, ordered=trained.ordered)

@@ -1,0 +1,148 @@
+"""Decide which rows can be used, and refuse variables that cannot be fitted."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lmsel.errors import LmselError, counted, listing, warn
+from lmsel.formula.encoding import Encoding, Options
+from lmsel.formula.expressions import evaluate
+from lmsel.formula.nodes import Name, Node, names_in
+from lmsel.formula.syntax import parse_expression
+from lmsel.formula.table import Table, read_column
+from lmsel.formula.text_checks import check_text
+from lmsel.formula.values import Column, Factor, Matrix, check_level_count, is_missing, numeric
+from lmsel.numerics.arrays import Bools, Floats, Ints
+
+
+def read_per_row(value: Any, what: str, table: Table, options: Options) -> Column:
+    """Read an argument that is a column's name, an expression, or one value for each row."""
+    if isinstance(value, str):
+        node = Name.of(value) if value in table else parse_expression(value)
+        return evaluate(node, table, options.env).values
+    return read_column(table.aligned(value, what), what)
+
+
+def read_weights(table: Table, options: Options) -> Floats | None:
+    """Give a weight for each row of the table, if there are any."""
+    if options.weights is None:
+        return None
+    column = read_per_row(options.weights, "weights", table, options)
+    if isinstance(column, Matrix) or (isinstance(column, Factor) and column.kind != "logical"):
+        raise LmselError("weights must be one number for each row.")
+    weights = numeric(column)
+    if (bad := (weights < 0) | np.isinf(weights)).any():
+        row = int(bad.argmax())
+        raise LmselError(
+            f"weights must be finite and not negative, but {table.row_name(row)} has {weights[row]:g}."
+        )
+    return weights
+
+
+def read_subset(table: Table, options: Options) -> Ints | None:
+    """Give the positions that `subset` keeps, if it was given."""
+    subset = options.subset
+    if subset is None:
+        return None
+    if not isinstance(subset, str) and (positions := np.asarray(subset)).dtype.kind in "iu":
+        is_mask = len(positions.flat) == table.size > 2 and np.isin(positions, (0, 1)).all()
+        if (
+            positions.ndim == 1
+            and not is_mask
+            and ((positions >= 0) & (positions < table.size)).all()
+        ):
+            return positions.astype(np.intp)
+    else:
+        column = read_per_row(subset, "subset", table, options)
+        if isinstance(column, Factor) and column.kind == "logical":
+            return np.flatnonzero(column.codes == 1)
+    raise LmselError(
+        "subset must be a condition such as 'age > 40', True or False for each row, or row "
+        f"positions from 0 to {table.size - 1}."
+    )
+
+
+def find_missing(encoding: Encoding, nodes: Iterable[Node], rows: Ints | None) -> dict[str, Bools]:
+    """Give, for each variable with missing values among `rows`, where they are.
+
+    Infinity in an otherwise complete row is an error.
+    """
+    missing, infinite = {}, {}
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            values = encoding.variable(node).values
+            if isinstance(values, Factor):
+                clean = not len(values.codes) or values.codes.min() >= 0
+            elif isinstance(values, Matrix):
+                clean = math.isfinite(values.values.sum())
+            else:
+                clean = math.isfinite(values.dot(values))  # the quickest look at every value
+            if clean:
+                continue
+            if (absent := _among(is_missing(values), rows)).any():
+                missing[node.text] = absent
+                _warn_if_undefined(encoding.table, node, absent, rows)
+            if not isinstance(values, Factor):
+                endless = np.isinf(numeric(values)).reshape(encoding.table.size, -1).any(axis=1)
+                infinite[node.text] = _among(endless, rows)
+    incomplete = np.logical_or.reduce(list(missing.values()), initial=False) if infinite else False
+    for text, where in infinite.items():
+        if (where := where & ~np.asarray(incomplete, dtype=bool)).any():
+            raise LmselError(
+                f"{text} is infinite in {_first_row(encoding.table, where, rows)}. Mend the value "
+                "or the expression, or leave such rows out with subset."
+            )
+    return missing
+
+
+def drop_missing(missing: Mapping[str, Bools], rows: Ints | None) -> Ints | None:
+    """Give the rows that no variable misses."""
+    if not missing:
+        return rows
+    complete = np.flatnonzero(~np.logical_or.reduce(list(missing.values())))
+    return complete if rows is None else rows[complete]
+
+
+def describe_missing(missing: Mapping[str, Bools]) -> str:
+    """List the variables with the most missing values."""
+    counts = sorted(
+        ((int(where.sum()), text) for text, where in missing.items()), key=lambda c: -c[0]
+    )
+    return listing(f"{text} ({count:,})" for count, text in counts)
+
+
+def check_factors(encoding: Encoding, nodes: Iterable[Node]) -> None:
+    """Refuse predictors with one level or too many, and text that is not meant as a factor."""
+    for node in nodes:
+        factor = encoding.variable(node).values
+        if not isinstance(factor, Factor):
+            continue
+        if factor.kind == "text":
+            check_text(factor, node.name if isinstance(node, Name) else node.text, encoding.table)
+        levels = encoding.coding(node).levels
+        check_level_count(len(levels), node.text)
+        if len(levels) == 1:
+            raise LmselError(
+                f"{node.text} has only the level {levels[0]!r} in the rows in use, so it cannot "
+                "have an effect. Leave it out of the formula."
+            )
+
+
+def _among(mask: Any, rows: Ints | None) -> Bools:
+    return np.asarray(mask if rows is None else mask[rows])
+
+
+def _first_row(table: Table, where: Bools, rows: Ints | None) -> str:
+    first = int(where.argmax())
+    others = f" and {counted(int(where.sum()) - 1, 'other')}" if where.sum() > 1 else ""
+    return table.row_name(first if rows is None else int(rows[first])) + others
+
+
+def _warn_if_undefined(table: Table, node: Node, absent: Bools, rows: Ints | None) -> None:
+    """Warn of values that an expression lost, as opposed to those that the data never had."""
+    for name in filter(table.__contains__, names_in(node)):
+        absent = absent & ~_among(is_missing(table[name]), rows)
+    if absent.any():
+        warn(f"{node.text} is undefined in {_first_row(table, absent, rows)}: treated as missing.")

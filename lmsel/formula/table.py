@@ -1,0 +1,111 @@
+"""A snapshot of the user's data, whose columns are read as numbers or factors."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmsel.errors import LmselError, suggestion
+from lmsel.formula.inputs import snapshot
+from lmsel.formula.values import Factor, level_text
+from lmsel.lazy import lazy
+from lmsel.numerics.arrays import Floats
+
+_NUMBERS = frozenset({"integer", "floating", "mixed-integer-float", "decimal", "empty"})
+
+
+class Table:
+    """The rows and columns that a fit owns. Columns are found by position, and read once."""
+
+    def __init__(self, data: object) -> None:
+        self.frame = snapshot(data)
+        self.size = len(self.frame)
+        self.names = tuple(map(str, self.frame.columns.tolist()))
+        self._positions = {name: position for position, name in enumerate(self.names)}
+        self._columns: dict[str, Floats | Factor] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._positions
+
+    def __getitem__(self, name: str) -> Floats | Factor:
+        column = self._columns.get(name)
+        if column is None:
+            column = self._columns[name] = read_column(self.raw(name), name)
+        return column
+
+    def raw(self, name: str) -> Any:
+        """Give a column's array as pandas holds it."""
+        if name not in self._positions:
+            raise LmselError(f"The data has no column {name!r}.{suggestion(name, self.names)}")
+        if len(self._positions) < len(self.names) and self._name_counts[name] > 1:
+            raise LmselError(f"The data has several columns named {name!r}. Rename or drop one.")
+        # Building a Series for each column would take most of the time of a small or wide fit.
+        return self.frame._get_column_array(self._positions[name])  # type: ignore[operator]
+
+    @lazy
+    def _name_counts(self) -> Counter[str]:
+        return Counter(self.names)
+
+    def row_name(self, position: int) -> str:
+        """Name a row by its index label, for a message."""
+        return f"row {self.frame.index[[position]].tolist()[0]!r}"
+
+    def aligned(self, values: Any, what: str) -> Any:
+        """Give an array with one value for each row. A Series is matched by its index."""
+        index = self.frame.index
+        if isinstance(values, pd.Series) and not values.index.equals(index):
+            if not values.index.is_unique or not index.isin(values.index).all():
+                raise LmselError(
+                    f"The index of {what} does not match the data's. To match the rows by "
+                    "position, pass an array."
+                )
+            values = values.reindex(index)
+        array = values.array if isinstance(values, pd.Series) else np.asarray(values)
+        if array.shape != (self.size,):
+            found = f"{len(array):,} values" if array.ndim == 1 else f"shape {array.shape}"
+            raise LmselError(f"{what} has {found}, but the data has {self.size:,} rows.")
+        return array.copy()
+
+
+def read_column(array: Any, name: str) -> Floats | Factor:
+    """Read a NumPy or pandas array as float64, with dates in days, or as a factor."""
+    dtype = array.dtype
+    if isinstance(array, np.ndarray) and dtype.kind in "fiub":
+        return Factor.logical(array) if dtype.kind == "b" else array.astype(float, copy=False)
+    if isinstance(dtype, pd.CategoricalDtype):
+        labels = [level_text(level) for level in dtype.categories.tolist()]
+        return Factor(array.codes, (), ordered=bool(dtype.ordered)).relabelled(labels)
+    if isinstance(dtype, pd.StringDtype):
+        return _text(array)
+    return _read_by_contents(pd.Series(array, copy=False), name)
+
+
+def _read_by_contents(series: "pd.Series[Any]", name: str) -> Floats | Factor:
+    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind not in "fiubU":
+        series = series.array.__arrow_array__().to_pandas()  # type: ignore[attr-defined]
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return read_column(series.array, name)
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
+    contents = pd.api.types.infer_dtype(series.dropna() if series.dtype == object else series)
+    if contents in _NUMBERS:
+        return series.to_numpy(dtype=float, na_value=np.nan)
+    if contents == "boolean":
+        return Factor.logical(series.to_numpy(dtype=bool, na_value=False), series.isna().to_numpy())
+    if contents.startswith("date"):
+        series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+    if contents.startswith(("date", "timedelta")):
+        days = pd.to_timedelta(series) / pd.Timedelta(days=1)
+        return days.to_numpy(dtype=float, na_value=np.nan)
+    if contents != "string":
+        if contents == "complex" or not series.map(pd.api.types.is_scalar).all():
+            raise LmselError(f"Column {name!r} must hold real numbers, text, dates or categories.")
+        series = series.map(level_text, na_action="ignore")
+    return _text(series.array)
+
+
+def _text(array: Any) -> Factor:
+    codes, distinct = array.factorize()
+    labels = list(map(str, distinct.to_numpy(dtype=object)))
+    return Factor(codes, (), "text").relabelled(labels, sorted(labels))

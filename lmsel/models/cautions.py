@@ -1,0 +1,56 @@
+"""What is wrong with a fit that was nevertheless computed."""
+
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lmsel.errors import counted
+from lmsel.models.families import Binomial
+from lmsel.numerics.blocks import Block
+
+if TYPE_CHECKING:
+    from lmsel.models.fit import Fit
+
+
+def cautions(fit: "Fit") -> Iterator[str]:
+    """Yield a sentence or two for each thing that would mislead a reader who did not know it."""
+    design, family = fit.design, fit.family
+    if design.width > fit.nobs:
+        yield (
+            f"There are more columns ({design.width:,}) than rows ({fit.nobs:,}), so the last ones "
+            "are aliased. Consider a forward search, ridge or lasso."
+        )
+    if (
+        design.intercept
+        and fit.nobs > 1
+        and (fit.null_deviance == 0 if family.is_least_squares else _is_constant(fit))
+    ):
+        yield "The response is constant, so there is nothing to explain and R squared is undefined."
+    if fit.boundary and fit.converged:
+        yield (
+            f"The optimum lies on the boundary of the means that {family!r} allows, so standard "
+            "errors and tests do not hold."
+        )
+    if family.fixed_dispersion:
+        is_binomial = isinstance(family, Binomial)
+        count = design.with_terms(()).total(functools.partial(_fractions, is_binomial))
+        if count and is_binomial:
+            yield (
+                f"The number of successes is not whole in {counted(count, 'row')}. Give "
+                "proportions their numbers of trials as weights, or use quasibinomial."
+            )
+        elif count:
+            yield f"The count is not whole in {counted(count, 'row')}. Consider quasipoisson."
+
+
+def _is_constant(fit: "Fit") -> bool:
+    y = fit.design.first_block.y
+    return bool(y.min() == y.max()) and fit.null_deviance == 0
+
+
+def _fractions(is_binomial: bool, block: Block) -> int:
+    trials = block.weights if block.trials is None else block.trials
+    events = block.y * trials if is_binomial else block.y
+    return int((np.abs(events - np.round(events)) > (1e-3 if is_binomial else 1e-7)).sum())

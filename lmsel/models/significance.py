@@ -1,0 +1,55 @@
+"""Reference distributions for tests and intervals, from `scipy.special`, which imports quickly."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from lmsel.errors import LmselError, check_number
+from lmsel.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    from lmsel.models.fit import Fit
+
+
+def reference_df(fit: "Fit") -> float:
+    """Give the degrees of freedom of a fit's t statistics: infinite if the dispersion is known."""
+    return math.inf if fit.family.fixed_dispersion else fit.df_residual
+
+
+def check_testable(fit: "Fit") -> None:
+    """Refuse tests and intervals where nothing is left to estimate the noise from."""
+    if reference_df(fit) <= 0:
+        raise LmselError(
+            f"The fit has as many coefficients as rows ({fit.nobs}), so it interpolates. Nothing "
+            "is left to estimate the noise from, and tests and intervals have no meaning."
+        )
+
+
+def critical_value(level: float, df: float) -> float:
+    """Give the multiple of a standard error that a two-sided interval spans."""
+    upper = (1 + check_number("level", level, 0, 1, ends=False)) / 2
+    return float(special.ndtri(upper) if math.isinf(df) else special.stdtrit(df, upper))
+
+
+def two_sided_p(statistics: Floats, df: float) -> Floats:
+    """Give the p-values of t or z statistics."""
+    tails = (
+        special.ndtr(-np.abs(statistics))
+        if math.isinf(df)
+        else special.stdtr(df, -np.abs(statistics))
+    )
+    return np.asarray(2 * tails)
+
+
+def chi_squared_p(statistics: Any, df: Any) -> Floats:
+    """Give upper tail probabilities, with NaN where there are no degrees of freedom."""
+    return np.where(np.asarray(df) > 0, special.chdtrc(df, np.maximum(statistics, 0)), np.nan)
+
+
+def f_test(change: Any, df: Any, dispersion: Any, dispersion_df: Any) -> tuple[Floats, Floats]:
+    """Give the F statistics and p-values of falls in deviance."""
+    with np.errstate(all="ignore"):
+        statistics = np.where(np.asarray(df) > 0, np.maximum(change, 0) / df / dispersion, np.nan)
+    return statistics, np.asarray(special.fdtrc(df, dispersion_df, statistics))

@@ -1,0 +1,199 @@
+"""The R factor of ``[X y]``: all that least squares needs to know about the rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack, qr_delete
+
+from lmsel.errors import LmselError
+from lmsel.lazy import lazy
+from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.blocks import Block, Rows, centre_of
+from lmsel.numerics.threads import serial_blas
+
+MAX_CELLS = 200_000_000
+
+NOISE = 1e-12
+"""The one rank rule: a column is aliased when what remains of it is this small beside the
+uncentred sizes of the columns that cancel to leave it."""
+
+SUSPECT = 1e-4
+"""A column that keeps more than this share of its own size needs no closer look."""
+
+_CHOLESKY_INFLATION = 1e6  # costs six of the sixteen digits
+
+
+class Triangle:
+    """An upper triangle `R` with the same cross-products as the weighted ``[X y]``.
+
+    `R` is in the columns' own units, and has fewer rows than columns if the data has. With an
+    intercept its first row holds the means, so ``R[1:, 1:]`` is the factor of the centred data.
+    """
+
+    def __init__(self, R: Floats, nobs: int) -> None:
+        self.R, self.nobs = R, nobs
+        self.width = R.shape[1] - 1
+
+    @classmethod
+    def of(cls, rows: Rows, working: Callable[[Block], Block] = lambda block: block) -> "Triangle":
+        """Factor the rows: by Cholesky where that is accurate, else by Householder reflections.
+
+        `working` may give each block another response, offset and weights.
+        """
+        width, nobs = rows.width, rows.nobs
+        if min(nobs, width) * width > MAX_CELLS:
+            raise LmselError(
+                f"The factor of {width:,} columns is past the limit of {MAX_CELLS:,} numbers. "
+                "Use fewer terms or levels."
+            )
+
+        def centred(block: Block) -> Floats:
+            X, y, weights, offset, _ = working(block)
+            both = np.empty((len(y), width + 1), order="F")
+            np.subtract(X, centre, out=both[:, :-1])
+            np.subtract(y - offset, level, out=both[:, -1])
+            if (weights != 1).any():
+                both *= np.sqrt(weights)[:, None]
+            return both
+
+        with serial_blas, np.errstate(all="ignore"):
+            head = working(rows.first_block)
+            centre = centre_of(head, rows.intercept)
+            level = (
+                rows.intercept * (head.weights @ (head.y - head.offset)) / (head.weights.sum() or 1)
+            )
+            R = None
+            if nobs > width:
+                R = cholesky(rows.total(lambda block: gram(centred(block))), _CHOLESKY_INFLATION)
+            if R is None:
+                R = rows.total(lambda block: cls(householder(centred(block)), 0)).R
+                if not np.isfinite(R).all():
+                    raise LmselError("The data's values overflow. Rescale the largest columns.")
+                if np.abs(R[1:, -1]).max(initial=0) <= 1e-16 * abs(level * R[0, 0]):
+                    R[1:, -1] = 0  # a constant response, so that slopes are exactly zero
+        R[0, :-1] += R[0, 0] * centre
+        R[0, -1] += R[0, 0] * level
+        return cls(R, nobs)
+
+    def __add__(self, other: "Triangle") -> "Triangle":
+        """Merge the factors of two sets of rows."""
+        return Triangle(householder(np.vstack([self.R, other.R])), self.nobs + other.nobs)
+
+    def select(self, columns: Ints) -> "Triangle":
+        """Give the factor of some columns, in the given order, and the response."""
+        if len(columns) == self.width and (columns[1:] > columns[:-1]).all():
+            return self
+        return Triangle(householder(self.R[:, np.append(columns, -1)]), self.nobs)
+
+    @lazy
+    def norms(self) -> Floats:
+        """The uncentred length of each column and of the response."""
+        return lengths(self.R)
+
+    @lazy
+    def independent(self) -> Ints:
+        """The columns that are not aliased with earlier ones."""
+        clear = (
+            np.abs(self.R.diagonal()[: self.width])
+            > SUSPECT * self.norms[: len(self.R)][: self.width]
+        )
+        if self.nobs >= self.width == len(clear) and clear.all():
+            return np.arange(self.width)
+        kept = np.flatnonzero(self.norms[:-1])
+        R = self.select(kept).R[:, :-1] / self.norms[kept]
+        limit = min(self.nobs, len(R))
+        with serial_blas:
+            j = 0
+            while j < min(len(kept), limit):
+                left = abs(R[j, j])
+                if left > SUSPECT or left > NOISE * (1 + np.abs(solve(R[:j, :j], R[:j, j])).sum()):
+                    j += 1
+                elif len(kept := np.delete(kept, j)) > j:
+                    R = qr_delete(np.eye(len(R)), R, j, which="col", check_finite=False)[1]
+        return kept[:limit]
+
+    @lazy
+    def reduced(self) -> Floats:
+        """The square factor of the independent columns and the response."""
+        R = self.select(self.independent).R
+        missing = R.shape[1] - len(R)
+        return np.vstack([R, np.zeros((missing, R.shape[1]))]) if missing else R
+
+    @lazy
+    def inverse(self) -> Floats:
+        """The inverse of the independent columns' factor: X times it is orthonormal."""
+        return invert(self.reduced[:-1, :-1])
+
+    @lazy
+    def coefficients(self) -> Floats:
+        """The least-squares coefficients, with zero for aliased columns."""
+        beta = np.zeros(self.width)
+        beta[self.independent] = solve(self.reduced[:-1, :-1], self.reduced[:-1, -1])
+        return beta
+
+    @property
+    def rss(self) -> float:
+        root = float(self.reduced[-1, -1])
+        return root * root if len(self.independent) < self.nobs else 0.0
+
+    @lazy
+    def dependencies(self) -> Floats:
+        """One column for each aliased column of X: a combination of X's columns that is zero."""
+        kept = self.independent
+        aliased = np.setdiff1d(np.arange(self.width), kept)
+        R = householder(self.R[:, np.concatenate([kept, aliased])])[: len(kept)]
+        null = np.zeros((self.width, len(aliased)))
+        null[kept] = -solve(R[:, : len(kept)], R[:, len(kept) :])
+        null[aliased, np.arange(len(aliased))] = 1
+        return null
+
+    def squared_errors(self, coefficients: Floats) -> Floats:
+        """Give the weighted sum of squared errors of each column of `coefficients`."""
+        errors = self.R[:, -1:] - self.R[:, :-1] @ coefficients
+        return np.asarray(np.einsum("ij,ij->j", errors, errors))
+
+
+def gram(matrix: Floats) -> Floats:
+    """Give the cross-products of a matrix's columns."""
+    return matrix.T @ matrix
+
+
+def lengths(matrix: Floats) -> Floats:
+    """Give the length of each column, without overflow at extreme scales."""
+    squares = np.einsum("ij,ij->j", matrix, matrix)
+    if len(squares) and squares.min() > 1e-280 and squares.max() < 1e280:
+        return np.asarray(np.sqrt(squares))
+    largest = np.abs(matrix).max(axis=0, initial=1e-300)
+    return np.asarray(largest * np.linalg.norm(matrix / largest, axis=0))
+
+
+def cholesky(products: Floats, max_inflation: float) -> Floats | None:
+    """Give the upper Cholesky factor, or None if rounding would be inflated past the limit."""
+    squares = products.diagonal()
+    if not (squares.min() > 1e-250 and squares.max() < 1e250):
+        return None
+    scale = np.sqrt(squares)
+    R, failed = lapack.dpotrf(products / scale / scale[:, None])
+    if failed or not lapack.dpocon(R, 1.0)[0] * max_inflation > 1:
+        return None
+    return np.asarray(R * scale)
+
+
+def householder(matrix: Floats) -> Floats:
+    """Give the R of a QR factorisation. The matrix may be overwritten."""
+    size = min(matrix.shape)
+    if not size:
+        return matrix[:0]
+    with serial_blas:
+        return np.triu(lapack.dgeqrt(min(size, 32), matrix, overwrite_a=True)[0][:size])
+
+
+def solve(R: Floats, right: Floats, *, transposed: bool = False) -> Floats:
+    """Solve an upper triangular system."""
+    return lapack.dtrtrs(R, right, trans=transposed)[0] if right.size else right
+
+
+def invert(R: Floats) -> Floats:
+    """Invert an upper triangle."""
+    with serial_blas:
+        return lapack.dtrtri(R)[0] if len(R) else R

@@ -1,0 +1,68 @@
+"""A progress bar that appears only once work has proved slow."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
+
+DELAY = 2.0
+
+
+class Progress:
+    """Count work towards a total, which may be unknown. Only the outermost count is shown."""
+
+    _outermost: "Progress | None" = None
+    _lock = threading.Lock()
+
+    def __init__(self, label: str, total: float | None = None) -> None:
+        self.label, self.total, self.done = label, total, 0.0
+        self._started = time.monotonic()
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        with Progress._lock:
+            Progress._outermost = Progress._outermost or self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with Progress._lock:
+            if Progress._outermost is self:
+                Progress._outermost = None
+            if self._bar is not None:
+                self._bar.close()
+
+    def advance(self, amount: float = 1) -> None:
+        """Count some work. Inner counts keep the outer bar's clock running."""
+        self.done += amount
+        shown = Progress._outermost
+        if shown is not None and time.monotonic() - shown._started > DELAY:
+            with Progress._lock:
+                if shown is Progress._outermost:
+                    shown._draw()
+
+    def _draw(self) -> None:
+        if self._bar is None:
+            if not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+                return
+            from tqdm import tqdm
+
+            layout = (
+                "{l_bar}{bar}| {elapsed}<{remaining}" if self.total else "{desc}: {n:.0f} {elapsed}"
+            )
+            self._bar = tqdm(
+                desc=self.label, total=self.total, leave=False, miniters=0, bar_format=layout
+            )
+            self._bar.start_t -= time.monotonic() - self._started
+        done = min(self.done, self.total) if self.total else self.done
+        self._bar.update(done - self._bar.n)
+
+
+def tracked(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+    """Iterate with a progress bar."""
+    with Progress(label, total) as progress:
+        for item in items:
+            yield item
+            progress.advance()
