@@ -6,6 +6,7 @@ from lmsel.assessment.cross_validation import cv_glm
 from lmsel.assessment.path import Path
 from lmsel.errors import LmselError, LmselWarning
 from lmsel.formula.polynomials import lagrange, poly
+from lmsel.generics import coef, deviance, fitted, hatvalues, logLik, nobs, residuals, summary, vcov
 from lmsel.models.families import (
     Gamma,
     binomial,
@@ -33,20 +34,29 @@ __all__ = [
     "Path",
     "RCp",
     "binomial",
+    "coef",
     "cv_glm",
     "datasets",
+    "deviance",
     "extractAIC",
+    "fitted",
     "gaussian",
     "glm",
+    "hatvalues",
     "inverse_gaussian",
     "lagrange",
     "lm",
+    "logLik",
     "model_matrix",
+    "nobs",
     "optimism",
     "poisson",
     "poly",
     "predict",
     "quasibinomial",
     "quasipoisson",
+    "residuals",
+    "summary",
     "update",
+    "vcov",
 ]
