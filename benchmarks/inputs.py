@@ -1,5 +1,6 @@
 """The frames that the jobs run on. Simulated ones are seeded, and their response is ``y``."""
 
+import itertools
 import os
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,8 @@ cholesterol = partial(datasets.load, "cholesterol")
 nodal = partial(datasets.load, "nodal")
 penguins = partial(datasets.load, "penguins")
 yesterday = partial(datasets.load, "yesterday")
+
+_PADDING = itertools.cycle(range(1, 200))
 
 
 def diabetes40() -> pd.DataFrame:
@@ -86,6 +89,11 @@ def shapes(family: str = "gaussian") -> dict[str, partial[pd.DataFrame]]:
 
 def ten_folds(d: pd.DataFrame) -> np.ndarray:
     return np.arange(len(d)) % 10 + 1
+
+
+def unseen(formula: str) -> str:
+    """Pad a formula so that it is not among those that lmsel remembers having parsed."""
+    return formula + " " * next(_PADDING)
 
 
 def _response(signal: np.ndarray, family: str, rng: np.random.Generator) -> np.ndarray:

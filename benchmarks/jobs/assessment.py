@@ -24,7 +24,7 @@ def boot_folds(d):
 def ten_fold_job(name, data, family, target=2):
     def ours(d, folds):
         fit = lmsel.lm("y ~ .", d) if family == "gaussian" else lmsel.glm("y ~ .", d, family)
-        return lmsel.cv_glm(fit, folds=folds).delta
+        return np.array(lmsel.cv_glm(fit, folds=folds).delta)
 
     return Speed(
         f"cv_glm/10-fold-{name}",
@@ -51,14 +51,14 @@ JOBS = [
     Speed(
         "cv_glm/leave-one-out-diabetes64",
         inputs.diabetes64,
-        lambda d: lmsel.cv_glm(lmsel.lm("y ~ .", d)).delta,
+        lambda d: np.array(lmsel.cv_glm(lmsel.lm("y ~ .", d)).delta),
         [R("cv.glm(d, glm(y ~ ., data = d))$delta", "boot")],
         target=1000,
     ),
     Speed(
         "cv_glm/leave-one-out-nodal",
         inputs.nodal,
-        lambda d: lmsel.cv_glm(lmsel.glm("r ~ .", d, "binomial")).delta,
+        lambda d: np.array(lmsel.cv_glm(lmsel.glm("r ~ .", d, "binomial")).delta),
         [R("cv.glm(d, glm(r ~ ., binomial, d))$delta", "boot")],
         check=close(1e-5),
     ),

@@ -81,6 +81,12 @@ def statsmodels_ols(d):
 
 JOBS = [
     lm_job("442x3", inputs.diabetes, "y ~ bmi + map", [Python("statsmodels", statsmodels_ols)]),
+    Speed(
+        "lm/442x3-unseen-formula",
+        inputs.diabetes,
+        lambda d: estimates(lmsel.lm(inputs.unseen("y ~ bmi + map"), d)),
+        [r_estimates("lm(y ~ bmi + map, d)")],
+    ),
     lm_job(
         "1000000x50",
         partial(inputs.numeric, 1_000_000, 50),

@@ -28,11 +28,11 @@ def by_rows(family):
 
 
 def written_out(d):
-    return lmsel.model_matrix("y ~ " + " + ".join(d.columns[1:]), d)
+    return lmsel.model_matrix(inputs.unseen("y ~ " + " + ".join(d.columns[1:])), d)
 
 
 def crossed(d):
-    return lmsel.model_matrix("y ~ x1 * .", d)
+    return lmsel.model_matrix(inputs.unseen("y ~ x1 * ."), d)
 
 
 JOBS = [
