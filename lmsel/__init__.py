@@ -7,6 +7,7 @@ from lmsel.assessment.path import Path
 from lmsel.errors import LmselError, LmselWarning
 from lmsel.formula.polynomials import lagrange, poly
 from lmsel.generics import coef, deviance, fitted, hatvalues, logLik, nobs, residuals, summary, vcov
+from lmsel.models.aliasing import alias
 from lmsel.models.families import (
     Gamma,
     binomial,
@@ -33,6 +34,7 @@ __all__ = [
     "LmselWarning",
     "Path",
     "RCp",
+    "alias",
     "binomial",
     "coef",
     "cv_glm",
