@@ -88,7 +88,7 @@ def penalised(d, family, alpha, **options):
 
 
 def path_alone(d, lam, family, alpha):
-    return penalised(d, family, alpha, lam=lam, criterion="AIC").path.coef.T
+    return penalised(d, family, alpha, lam=lam, criterion="GCV").path.coefficients.T
 
 
 def path_job(name, data, *, family="gaussian", alpha=1, others=(), target=2):
@@ -108,7 +108,7 @@ def tuning_job(name, data, *, family="gaussian", alpha=1, target=2):
     def ours(d, lam, folds):
         loss = "squared" if family == "gaussian" else "deviance"
         fit = penalised(d, family, alpha, lam=lam, folds=folds, loss=loss)
-        return fit.path.coef.T, fit.tuning.table["cv"]
+        return fit.path.coefficients.T, fit.tuning.table["error"]
 
     code = f"""tuned <- cv.glmnet({R_MATRIX}, family = '{family}', alpha = {alpha},
                                   lambda = lam, foldid = folds)
@@ -149,7 +149,7 @@ JOBS = [
     Speed(
         "lasso/10-fold-factors",
         inputs.shapes()["factors"],
-        lambda d, folds: lmsel.lasso("y ~ .", d, folds=folds).tuning.table["cv"].min(),
+        lambda d, folds: lmsel.lasso("y ~ .", d, folds=folds).tuning.table["error"].min(),
         [R("min(cv.glmnet(model.matrix(y ~ ., d)[, -1], d$y, foldid = folds)$cvm)", "glmnet")],
         given={"folds": inputs.ten_folds},
         check=close(0.02),
