@@ -119,7 +119,7 @@ def _seq(start: Any, to: Any, by: Any = None, length_out: Any = None) -> Any:
         by = math.copysign(1, to - start) if by is None else float(numeric(by))
         count = math.floor((to - start) / by + 1e-10) + 1
     if not 0 < count <= MAX_SEQUENCE:
-        raise LmselError(f"A sequence must have from 1 to {MAX_SEQUENCE:,} values.")
+        raise LmselError(f"A sequence must have at least 1 and at most {MAX_SEQUENCE:,} values.")
     return _combine(*(start + by * step for step in range(count)))
 
 
@@ -169,7 +169,14 @@ def _log(x: Any, base: Any = None) -> Any:
 
 
 def _round(x: Any, digits: Any = 0) -> Any:
-    return _elementwise(lambda values: np.round(values, int(digits)))(x)
+    def nearest(values: Floats) -> Floats:
+        # NumPy takes 0.15 for a tie, since ten times it rounds to 1.5. R sees that it is below.
+        unit = 10.0 ** int(digits)
+        down, up = np.floor(values * unit) / unit, np.ceil(values * unit) / unit
+        nearer = [values - down < up - values, values - down > up - values]
+        return np.select(nearer, [down, up], np.round(values, int(digits)))
+
+    return _elementwise(nearest)(x)
 
 
 def _folded(combine: Function) -> Function:

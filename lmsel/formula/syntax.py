@@ -174,7 +174,7 @@ class _Parser:
             return Literal(_unquote(token.text), quote(_unquote(token.text), '"'))
         if token.kind == "number":
             value = float(token.text.removesuffix("L"))
-            return Literal(value, token.text if token.text[-1] == "L" else number_text(value))
+            return Literal(value, number_text(value))
         if token.text in _PREFIX_PRECEDENCE:
             return Unary(token.text, self.expression(_PREFIX_PRECEDENCE[token.text]))
         if token.text == "[":

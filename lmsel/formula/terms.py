@@ -106,8 +106,9 @@ def _expand(text: str, columns: tuple[str, ...], old: Formula | None) -> Formula
         for text, node in algebra.variables.items()
         if isinstance(node, Call) and node.function == "offset"
     ]
-    for term in found if offsets else ():
-        if len(term) > 1 and not term.isdisjoint(offsets):
+    # Crossing terms with an offset, as ``.^2`` does, leaves the offset as it was.
+    for offset in offsets:
+        if frozenset([offset]) not in found and any(offset in term for term in found):
             raise LmselError("An offset stands alone in a formula, not in an interaction.")
     terms = [term for term in found if term.isdisjoint(offsets)] if offsets else found
     written = f"{left.text} ~ {right.text}" if left else f"~ {right.text}"

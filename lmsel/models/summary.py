@@ -179,8 +179,8 @@ class Summary:
             p = p_value_cells(f_test([value * df], df, 1, df_residual)[1], 4)[0]
             label = "naive p" if fit.selected else "p-value"
             yield (
-                f"Multiple R-squared:  {fit.r_squared:.4g},\t"
-                f"Adjusted R-squared:  {fit.adj_r_squared:.4g}"
+                f"Multiple R-squared:  {fit.r_squared:5.4g},\t"
+                f"Adjusted R-squared:  {fit.adj_r_squared:5.4g}"
             )
             yield f"F-statistic: {value:5.4g} on {df} and {df_residual} DF,  {label}: {p}"
 

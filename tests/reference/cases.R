@@ -32,6 +32,9 @@ fit_case <- function(case) {
   eval(call, globalenv())
 }
 
+# The formula with its interactions spelt as the coefficients spell them.
+formula_text <- function(fit) deparse1(update(formula(fit), . ~ .), width.cutoff = 500)
+
 # Every entry moves this sum, and so does any change of their order.
 projection <- function(values) sum(values * sin(seq_along(values)), na.rm = TRUE)
 

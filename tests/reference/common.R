@@ -34,9 +34,10 @@ converged_glm <- function(...) {
   # Below this epsilon R's rank test misses exact dependencies; the restarts finish the job.
   call$control <- quote(glm.control(epsilon = 1e-10, maxit = 200))
   fit <- eval.parent(call)
-  for (restart in 1:25) {
+  for (restart in 1:1000) {
     call$start <- unname(ifelse(is.na(coef(fit)), 0, coef(fit)))
     fit <- eval.parent(call)
+    if (all(abs(coef(fit) - call$start) <= 1e-12 * abs(call$start), na.rm = TRUE)) break
   }
   fit$call$start <- NULL
   fit

@@ -95,7 +95,10 @@ describe_lm <- function(case) {
     sigma = sigma(fit), r_squared = summary(fit)$r.squared,
     adj_r_squared = summary(fit)$adj.r.squared, se_fit = at_new(se.fit = TRUE)$se.fit,
     confidence = at_new(interval = "confidence"),
-    prediction = at_new(interval = "prediction", level = 0.9)
+    prediction = at_new(
+      interval = "prediction", level = 0.9,
+      weights = if (is.null(case$weights)) 1 else new_rows(case)[[case$weights]]
+    )
   ))
 }
 
@@ -116,7 +119,7 @@ updates <- lapply(c(
 ), function(change) {
   fit <- update(lm(y ~ a * b + offset(w) + x, simulated, weights = wt), as.formula(change))
   list(
-    change = change, formula = deparse1(formula(fit)),
+    change = change, formula = formula_text(fit),
     names = I(names(coef(fit))), coef = I(coef(fit))
   )
 })

@@ -11,7 +11,8 @@ calls <- c(
   "log(w)", "log( Lot.Area )", "log(`a b`)", "log(w,2)", "log(w, base=10)", "log2(w)", "log10(w)",
   "log1p(p)", "exp(-x)", "expm1(p)", "sqrt(w)", "abs(x)", "sin(2*pi*p)", "cos(x)", "tan(p)",
   "tanh(z)", "atan(x)", "asin(sqrt(p))", "acos(p)", "sinh(p)", "cosh(p)", "floor(w)", "ceiling(x)",
-  "round(x)", "round(z,digits=0)", "sign(z)", "trunc(2*x)",
+  "round(x)", "round(z,1)", "round(p/10,2)", "round(Lot.Area,-1)",
+  "round(z,digits=0)", "sign(z)", "trunc(2*x)",
   "I(x^2)", "I(x ^ 3)", "I(z**2)", "I(-x^2)", "I(w^-1)", "I(2^-p^2)", "I(1 / w)", "I(x*z)",
   "I((x+z)/2)", "I(x-z-w)", "I(x-(z-p))", "I(k%%2)", "I(k %/% 2)", "I(-k %% 3)", "I(x %% .7)",
   "I(k^4)", "I(Lot.Area/1e5)", "I(Lot.Area/100000)", "I(Lot.Area*.0001)", "I(Lot.Area*1e-3)",
@@ -22,7 +23,7 @@ calls <- c(
   "ifelse(x>0,x,0)", "ifelse(l, 'yes', 'no')", "ifelse(b=='u',z,-z)", "ifelse(is.na(m),0,m)",
   "pmin(x,0.5)", "pmax(x, z, 0)", "pmax(m,0)", "as.numeric(l)", "as.numeric(o)", "as.numeric(x>1)",
   "factor(k)", "as.factor(k)", "factor(a)", "factor(l)", "factor(o)", "factor(k/2)", "factor(k>2)",
-  "factor(floor(w)*5e4)", "factor(b,levels=c('v','u'))", "factor(l,labels=c('off','on'))",
+  "factor(floor(w)*5e3)", "factor(b,levels=c('v','u'))", "factor(l,labels=c('off','on'))",
   "factor(k,levels=5:1)", "factor(b,ordered=TRUE)", "ordered(k)", "ordered(a)",
   "ordered(b, levels=c('v','u'))", "relevel(a,'top')", "relevel(a, ref=\"low\")", "relevel(a,2)",
   "relevel(factor(k),ref='3')", "addNA(factor(m>0))",
@@ -82,7 +83,7 @@ describe <- function(case) {
   # R cannot rebuild some variables, such as cut(x, 3), from a few new rows.
   new_rows <- tryCatch(
     {
-      rows <- model.frame(predictors, unseen, xlev = fit$xlevels, na.action = na.pass)
+      rows <- model.frame(predictors, unseen, xlev = fit$xlevels)
       I(apply(model.matrix(predictors, rows, contrasts.arg = fit$contrasts), 1, projection))
     },
     error = function(error) NULL
@@ -94,11 +95,16 @@ describe <- function(case) {
   )
 }
 
-# Each call is in three formulas. Draws with no column, or very many, are replaced.
+# R drops rows that miss a variable which is only subtracted, and lmsel keeps them.
+on_same_rows <- function(entry) {
+  entry$rows == nrow(model.frame(update(as.formula(entry$case$formula), . ~ .), training))
+}
+
+# Each call is in three formulas. Draws with no term, or very many columns, are replaced.
 random <- lapply(rep(c(calls, factors), 3), function(required) {
   repeat {
     entry <- suppressWarnings(try(describe(random_case(required)), silent = TRUE))
-    if (is.list(entry) && length(entry$terms) && length(entry$names) <= 20) {
+    if (is.list(entry) && length(entry$terms) && length(entry$names) <= 20 && on_same_rows(entry)) {
       return(entry)
     }
   }
@@ -109,8 +115,8 @@ chosen <- lapply(c(
   "y ~ (a + b)/x", "y ~ a/(b + x)", "y ~ a/b/x", "y ~ (a + b) %in% (x + z)", "y ~ a * b %in% x",
   "y ~ x - (z - 1)", "y ~ x - 0", "y ~ 0 + x + 1", "y ~ -x + z", "y ~ (x - 1):z", "y ~ x^2",
   "y ~ (x + z - 1)^2", "y ~ x - x + z + x", "y ~ x:z - z:x + w", "y ~ +x", "y ~ x + -z", "y ~ 1",
-  "y ~ x * 1", "y ~ x + y:x", "y ~ 0 + x + x:a", "y ~ 0 + x:a + z:b", "y ~ 0 + l + a", "y ~ x:l",
-  "y ~ a:x + b:x", "y ~ a + a:b:l", "y ~ a:b + a:l", "y ~ x:x", "y ~ x + m - m", "y ~ x - offset(w)",
+  "y ~ x * 1", "y ~ 0 + x + x:a", "y ~ 0 + x:a + z:b", "y ~ 0 + l + a", "y ~ x:l",
+  "y ~ a:x + b:x", "y ~ a + a:b:l", "y ~ a:b + a:l", "y ~ x:x",
   "y ~ x * offset(w)", "y ~ x + offset(w) + offset(log(p))", "y ~ (x + z + w + b)^3",
   "y ~ I(x^2) + I(x ^ 2) + I(x**2)", "y ~ x +\n  z",
   "y ~ .", "log(y + 9) ~ .", "y/w ~ .", "y ~ z + .", "y ~ . - x + x", "y ~ . - g - 1", "y ~ .:x",

@@ -95,7 +95,7 @@ describe <- function(case) {
   fit <- do.call(step, c(list(fit_case(case), trace = 0), arguments), envir = globalenv())
   list(
     case = case, table = lapply(fit$anova, function(column) I(as.vector(column))),
-    formula = deparse1(formula(fit), width.cutoff = 500), names = I(as.character(names(coef(fit))))
+    formula = formula_text(fit), names = I(as.character(names(coef(fit))))
   )
 }
 
