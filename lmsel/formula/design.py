@@ -20,6 +20,7 @@ from lmsel.numerics.threads import serial_blas
 from lmsel.numerics.triangle import Triangle
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 MAX_CELLS = 1_000_000_000
 _REMEMBERED_FACTORS = 3
@@ -31,6 +32,9 @@ class Design:
     Terms are coded by R's rule unless `coded` says otherwise, as it does for the pool of columns
     that a search draws on.
     """
+
+    out_of_core = False
+    """Whether the rows are a Dask frame's, so that every pass over them reads the data again."""
 
     def __init__(
         self, formula: Formula, sample: Sample, coded: tuple[CodedTerm, ...] | None = None
@@ -145,6 +149,10 @@ class Design:
     def total(self, statistic: Callable[[Block], T]) -> T:
         """Sum a statistic over the blocks."""
         return add_all(self._map(statistic))
+
+    def together(self, function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+        """Map a function that passes over these rows. Out of core, the calls share their passes."""
+        return [function(item) for item in items]
 
     def per_row(self, function: Callable[[Block], Floats]) -> Floats:
         """Join a function's value for each row into a new array."""

@@ -51,6 +51,17 @@ class Sample:
         index = self.encoding.table.frame.index
         return index if self.chosen is None else index[self.chosen]
 
+    @property
+    def total_weight(self) -> float:
+        weights = self.outcome.weights
+        return self.nobs if weights is None else float(weights[self.rows].sum())
+
+    @property
+    def log_weight(self) -> float:
+        """The sum of the logarithms of the weights, which a normal likelihood needs."""
+        weights = self.outcome.weights
+        return 0.0 if weights is None else float(np.log(weights[self.rows]).sum())
+
     def take(self, positions: Ints, pieces: Sequence["Sample"] = ()) -> "Sample":
         """Give some of the rows as training data: transforms and levels are learned again."""
         rows = self.rows[positions]

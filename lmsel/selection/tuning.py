@@ -35,6 +35,8 @@ class Candidates(ABC):
     """The number's name, such as ``"k"`` or ``"lam"``."""
     threaded: bool = False
     """Whether `coefficients` mostly runs without the interpreter's lock, so folds can overlap."""
+    unpenalised: bool = False
+    """Whether predictions depend on each term's columns only through the space that they span."""
 
     @property
     @abstractmethod
