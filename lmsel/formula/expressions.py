@@ -26,6 +26,8 @@ from lmsel.numerics.arrays import Ints
 Env = Mapping[str, Any]
 Memory = dict[str, Any]
 """What an expression learned, by the text of each part: transforms, constants, column levels."""
+Learner = Callable[[Call, str], Callable[..., Transform]]
+"""Gives, for a call and its name in `LEARNERS`, the function that learns from its arguments."""
 
 
 class Variable(NamedTuple):
@@ -61,12 +63,13 @@ def evaluate(
     *,
     learn_on: Ints | None = None,
     recall: Memory | None = None,
+    learner: Learner = lambda call, name: LEARNERS[name],
 ) -> Variable:
     """Evaluate on all rows, learning from the rows `learn_on` or reusing what `recall` holds."""
     if recall is None and isinstance(node, Name) and node.name in table:
         column = table[node.name]
         return Variable(node, column, {node.text: _blank(column)} if type(column) is Factor else {})
-    evaluator = _Evaluator(table, env, learn_on, recall)
+    evaluator = _Evaluator(table, env, learn_on, recall, learner)
     with np.errstate(all="ignore"):
         values = evaluator.value(node)
     if not isinstance(values, PER_ROW):
@@ -91,9 +94,9 @@ class _ExpressionError(LmselError):
 
 class _Evaluator:
     def __init__(
-        self, table: Table, env: Env, learn_on: Ints | None, recall: Memory | None
+        self, table: Table, env: Env, learn_on: Ints | None, recall: Memory | None, learner: Learner
     ) -> None:
-        self.table, self.env, self.learn_on = table, env, learn_on
+        self.table, self.env, self.learn_on, self.learner = table, env, learn_on, learner
         self.learning = recall is None
         self.memory = {} if recall is None else recall
 
@@ -159,7 +162,7 @@ class _Evaluator:
         if node.text not in self.memory:
             rows = self.learn_on
             training = values if rows is None else [take(value, rows) for value in values]
-            self.memory[node.text] = _bind(LEARNERS[name], keys)(training)
+            self.memory[node.text] = _bind(self.learner(node, name), keys)(training)
         return self.memory[node.text](*(value for value in values if isinstance(value, PER_ROW)))
 
     def _call_user(

@@ -24,10 +24,11 @@ class Orthogonal:
     """Polynomials of degree 1 to `degree` that are orthonormal on the points `x`.
 
     The Arnoldi process with reorthogonalisation keeps them accurate up to degree n - 1, long
-    after a QR factorisation of the raw powers has lost every digit.
+    after a QR factorisation of the raw powers has lost every digit. With `counts`, each point,
+    which must then be finite, stands for that many rows.
     """
 
-    def __init__(self, x: Floats, degree: int) -> None:
+    def __init__(self, x: Floats, degree: int, counts: Floats | None = None) -> None:
         finite = np.isfinite(x)
         self.x = x = x if finite.all() else x[finite]
         if len(np.unique(x[: 50 * degree])) <= degree and (distinct := len(np.unique(x))) <= degree:
@@ -39,7 +40,8 @@ class Orthogonal:
         self.recurrence = np.zeros((degree + 1, degree))
         points = (x - self.centre) / self.scale
         basis = np.empty((len(x), degree + 1), order="F")
-        basis[:, 0] = len(x) ** -0.5
+        self.constant = float(len(x) if counts is None else counts.sum()) ** -0.5
+        basis[:, 0] = self.constant if counts is None else self.constant * np.sqrt(counts)
         for k in range(1, degree + 1):
             column = points * basis[:, k - 1]
             for _ in range(2):
@@ -48,7 +50,7 @@ class Orthogonal:
                 self.recurrence[:k, k - 1] += overlap
             self.recurrence[k, k - 1] = length = math.sqrt(column @ column)
             basis[:, k] = column / length
-        self.basis = basis[:, 1:]
+        self.basis = basis[:, 1:] if counts is None else basis[:, 1:] / np.sqrt(counts)[:, None]
 
     def __call__(self, x: Floats) -> Floats:
         if x is self.x:
@@ -64,7 +66,7 @@ class Orthogonal:
     def _replay(self, x: Floats) -> Floats:
         points = (x - self.centre) / self.scale
         basis = np.empty((len(x), len(self.recurrence)), order="F")
-        basis[:, 0] = len(self.x) ** -0.5
+        basis[:, 0] = self.constant
         for k, step in enumerate(self.recurrence.T, start=1):
             basis[:, k] = (points * basis[:, k - 1] - basis[:, :k] @ step[:k]) / step[k]
         # Infinity stays infinity, so that it is reported and not dropped as missing.

@@ -58,9 +58,9 @@ class Summary:
     lm(formula = y ~ bmi + age)
     ...
                  Estimate Std. Error t value Pr(>|t|)
-    (Intercept) -134.4304    19.3892  -6.933 1.48e-11 ***
+    (Intercept) -134.2176    19.5848  -6.853 2.46e-11 ***
     ...
-    Residual standard error: 62.2 on 439 degrees of freedom
+    Residual standard error: 62.27 on 439 degrees of freedom
     ...
     """
 
