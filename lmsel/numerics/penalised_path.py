@@ -20,11 +20,12 @@ _FEW_COLUMNS = 100
 class PathSolver:
     """A loss and a penalty on `columns`, where ``columns[j]`` is the data's column j.
 
-    `start` gives a valid predictor from the free columns alone.
+    `start` gives a valid predictor from the free columns alone. `gradient` is the pull of the loss
+    on each coefficient once those columns are fitted.
     """
 
     def __init__(self, columns: Floats, loss: Loss, penalty: Penalty, start: Floats) -> None:
-        self._columns, self._loss, self._penalty = columns, loss, penalty
+        self._columns, self.loss, self._penalty = columns, loss, penalty
         part, free = penalty.select(penalty.free)
         self._null = start.copy()
         if len(free):
@@ -32,23 +33,23 @@ class PathSolver:
             self._null[free] = loss.minimise(columns[free], part, np.zeros(1), start[free], factor)[
                 0
             ]
-        self._gradient = columns @ loss.residuals(self._null[free] @ columns[free])
+        self.gradient = columns @ loss.residuals(self._null[free] @ columns[free])
 
     def solve(self, lams: Floats) -> tuple[Floats, Bools]:
         """Give a row of coefficients for each of a decreasing `lams`, and whether it converged."""
         count, rows = self._columns.shape
         factor = Factor.empty(min(count, max(2 * rows, 500) + 16))
         # Gram updates pass over an idle column at no cost, and only the lasso has a strong rule.
-        cheap = count <= (rows if isinstance(self._loss, SquaredError) else _FEW_COLUMNS)
+        cheap = count <= (rows if isinstance(self.loss, SquaredError) else _FEW_COLUMNS)
         if cheap or self._penalty.q != 1:
-            return self._loss.minimise(self._columns, self._penalty, lams, self._null, factor)
+            return self.loss.minimise(self._columns, self._penalty, lams, self._null, factor)
         return self._screened(lams, factor)
 
     def _screened(self, lams: Floats, factor: Factor) -> tuple[Floats, Bools]:
-        penalty, loss = self._penalty, self._loss
+        penalty, loss = self._penalty, self.loss
         path, converged = np.zeros((len(lams), len(self._null))), np.zeros(len(lams), bool)
         check = _Check(self._columns, penalty)
-        coef, gradient, trend, lam = self._null, self._gradient, 0 * self._null, lams[0]
+        coef, gradient, trend, lam = self._null, self.gradient, 0 * self._null, lams[0]
         missed, done = penalty.free, 0
         index: Ints = np.zeros(0, np.int64)
         while done < len(lams):

@@ -9,16 +9,21 @@ from scipy import linalg
 
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.threads import threaded_map
+from lmsel.numerics.triangle import NOISE, lengths
 
-_NOISE = 1e-13
 _BLOCK_CELLS = 2**16
 
 
 class Group(NamedTuple):
-    """A term's columns, and those of the terms that are projected out of it."""
+    """A term's columns, and those of the terms that are projected out of it.
+
+    `everywhere` gives a constant, the margins and then the term's own columns on every combination
+    of their factors' levels, seen or not.
+    """
 
     own: Ints
     margins: Ints
+    everywhere: Callable[[], Floats] | None
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Basis:
         for own, sources, rotation in self.rotations:
             coefs[:, sources] += path[:, own] @ rotation
         coefs /= self.spreads
-        coefs[:, :1] -= (coefs @ self.means)[:, None]
+        coefs[:, 0] -= coefs @ self.means
         return coefs
 
 
@@ -53,30 +58,25 @@ def standardise(
     *,
     intercept: bool,
     groups: Sequence[Group],
-    everywhere: Callable[[], Floats],
-    rows: Ints | None = None,
 ) -> Basis:
-    """Centre, scale and orthonormalise the columns ``source[j]``, on the given `rows`.
+    """Centre, scale and orthonormalise the columns ``source[j]``.
 
     The inner product weights each row by `root` squared. A Triangle's columns serve as well as
-    the data's. `everywhere` gives the columns with the held-out rows included; see `_rotation`.
+    the data's.
     """
     count = len(source)
     columns = np.empty((count, len(root)))
     means, spreads, noise = np.zeros(count), np.ones(count), np.zeros(count)
-    axis = root * (source[0] if rows is None else source[0, rows]) if intercept else 0 * root
+    axis = root * source[0] if intercept else 0 * root
     length = float(np.linalg.norm(axis)) or 1.0
     axis = axis / length
 
     def fill(part: slice) -> None:
-        block = columns[part]
-        if rows is not None:
-            np.take(source[part], rows, axis=1, out=block, mode="clip")
-        np.multiply(source[part] if rows is None else block, root, out=block)
+        block = np.multiply(source[part], root, out=columns[part])
         along = block @ axis
         linalg.blas.dger(-1.0, axis, along, a=block.T, overwrite_a=True)
-        spread = _norms(block)
-        rounding = _NOISE * np.hypot(along, spread)
+        spread = lengths(block.T)
+        rounding = NOISE * np.hypot(along, spread)
         varies = spread > rounding
         spread[~varies] = 1.0
         block *= (varies / spread)[:, None]
@@ -84,27 +84,22 @@ def standardise(
 
     width = max(1, _BLOCK_CELLS // len(root))
     parts = [slice(first, first + width) for first in range(0, count, width)]
-    for _ in threaded_map(fill, parts):
-        pass
+    list((threaded_map if len(parts) > 8 else map)(fill, parts))
     if intercept:
         columns[0], means[0], spreads[0] = axis, 0.0, length
 
-    def extended(sources: Ints) -> Floats:
-        whole = everywhere()
-        centred: Floats = whole[sources] - np.outer(means[sources], whole[0])
-        return centred / spreads[sources, None]
-
     rotations = []
-    for own, margins in groups:
+    for own, margins, everywhere in groups:
         sources = np.concatenate([margins, own])
-        floor = 10 * max(noise[sources].max(), _NOISE)
+        floor = max(noise[sources].max(), NOISE)
         rotation, null = _rotation(columns[sources], len(own), floor)
-        if len(null):
-            # The training rows leave these directions open, as when a fold lacks a level. Making
-            # the term as small as can be on the other rows gives such a level the average effect.
-            whole = extended(sources)
-            whole /= np.linalg.norm(whole, axis=1).max() or 1.0
-            rotation -= rotation @ whole @ linalg.pinv(null @ whole, atol=1e-9) @ null
+        if len(null) and everywhere:
+            # The rows leave these directions open, as an empty cell of an interaction does. The
+            # term is made as small as can be there, which owes nothing to the reference levels.
+            cells = everywhere()
+            cells = (cells[1:] - np.outer(means[sources], cells[0])) / spreads[sources, None]
+            cells /= np.abs(cells).max() or 1.0
+            rotation -= rotation @ cells @ linalg.pinv(null @ cells, atol=1e-9) @ null
         rotations.append((own, sources, rotation))
     rotated = [rotation @ columns[sources] for _, sources, rotation in rotations]
     for (own, _, _), block in zip(rotations, rotated, strict=True):
@@ -112,11 +107,20 @@ def standardise(
     return Basis(columns, means, spreads, rotations)
 
 
-def _norms(block: Floats) -> Floats:
-    norms = np.sqrt(np.einsum("ij,ij->i", block, block))
-    for j in np.flatnonzero(~((norms > 1e-140) & (norms < 1e140))):
-        norms[j] = linalg.blas.dnrm2(block[j])  # Slower, but safe from overflow and underflow.
-    return np.asarray(norms)
+def repeats(columns: Floats, weights: Floats) -> Ints:
+    """Give the columns of positive weight that equal, but for sign, an earlier one of that weight."""
+    keys = np.abs(columns @ np.random.default_rng(0).normal(size=columns.shape[1]))
+    order = np.lexsort((keys, weights))
+    order = order[(weights[order] > 0) & (keys[order] > 0)]
+    tied = np.concatenate([[0], np.diff(keys[order]) < 10 * NOISE, [0]])
+    found = []
+    for start, stop in np.flatnonzero(np.diff(tied)).reshape(-1, 2):
+        first, *others = np.sort(order[start : stop + 1])
+        for j in others:
+            aligned = columns[j] * np.sign(columns[j] @ columns[first])
+            if weights[j] == weights[first] and np.abs(aligned - columns[first]).max() < NOISE:
+                found.append(j)
+    return np.array(found, dtype=np.intp)
 
 
 def _rotation(columns: Floats, size: int, floor: float) -> tuple[Floats, Floats]:
