@@ -20,6 +20,9 @@ from lmsel.models.families import (
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import glm, lm, model_matrix, update
 from lmsel.models.prediction import predict
+from lmsel.selection.single_terms import add1, drop1
+from lmsel.selection.stepwise import step
+from lmsel.selection.tuned_stepwise import cv_step
 
 __all__ = [
     "AIC",
@@ -34,12 +37,15 @@ __all__ = [
     "LmselWarning",
     "Path",
     "RCp",
+    "add1",
     "alias",
     "binomial",
     "coef",
     "cv_glm",
+    "cv_step",
     "datasets",
     "deviance",
+    "drop1",
     "extractAIC",
     "fitted",
     "gaussian",
@@ -58,6 +64,7 @@ __all__ = [
     "quasibinomial",
     "quasipoisson",
     "residuals",
+    "step",
     "summary",
     "update",
     "vcov",

@@ -113,10 +113,37 @@ class Tableau:
             tangled[dormant] = True
             before = np.append(0, np.cumsum(tangled))
             for i in np.flatnonzero(before[starts + widths] > before[starts]):
-                trial = self.copy()
-                trial.drop(range(starts[i], starts[i] + widths[i]))
+                trial = self.tried(range(starts[i], starts[i] + widths[i]), adding=False)
                 rss[i], ranks[i] = trial.rss, trial.rank
         return rss, ranks
+
+    def shifts(self, starts: Ints, widths: Ints, *, adding: bool) -> Floats:
+        """Give how the coefficients change when each group joins or leaves, a column for each.
+
+        Groups of one column must change the rank.
+        """
+        axes, left = self.axes[: self.rank], self.cells[self.rank :]
+        shifts = np.empty((len(self.model), len(starts)))
+        single = widths == 1
+        j = starts[single]
+        if adding:
+            directions = -self._combinations(j)
+            directions[j, np.arange(len(j))] = 1
+            sizes = left[:, -1] @ left[:, j] / (left[:, j] ** 2).sum(axis=0)
+        else:
+            directions = axes.T @ axes[:, j]
+            sizes = -(self.cells[: self.rank, -1] @ axes[:, j]) / (axes[:, j] ** 2).sum(axis=0)
+        shifts[:, single] = directions * sizes * (self.norms[-1] / self.norms[:-1, None])
+        for i in np.flatnonzero(~single):
+            trial = self.tried(range(starts[i], starts[i] + widths[i]), adding=adding)
+            shifts[:, i] = trial.coefficients - self.coefficients
+        return shifts
+
+    def tried(self, columns: range, *, adding: bool) -> "Tableau":
+        """Give a copy with the columns added or dropped."""
+        trial = self.copy()
+        (trial.add if adding else trial.drop)(columns)
+        return trial
 
     def _addition(self, start: int, width: int) -> tuple[float, int]:
         left = self.cells[self.rank :]
@@ -124,8 +151,7 @@ class Tableau:
             R = _factor_beside(left[:, start : start + width], left[:, -1])
             if np.abs(R.diagonal()[:width]).min(initial=1) > SUSPECT:
                 return float(R[width, width] * self.norms[-1]) ** 2, self.rank + width
-        trial = self.copy()
-        trial.add(range(start, start + width))
+        trial = self.tried(range(start, start + width), adding=True)
         return trial.rss, trial.rank
 
     def _dormant(self) -> Ints:
