@@ -20,6 +20,7 @@ from lmsel.models.families import (
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import glm, lm, model_matrix, update
 from lmsel.models.prediction import predict
+from lmsel.selection.penalties import bridge, elastic_net, lasso, ridge
 from lmsel.selection.single_terms import add1, drop1
 from lmsel.selection.stepwise import step
 from lmsel.selection.tuned_stepwise import cv_step
@@ -40,12 +41,14 @@ __all__ = [
     "add1",
     "alias",
     "binomial",
+    "bridge",
     "coef",
     "cv_glm",
     "cv_step",
     "datasets",
     "deviance",
     "drop1",
+    "elastic_net",
     "extractAIC",
     "fitted",
     "gaussian",
@@ -53,6 +56,7 @@ __all__ = [
     "hatvalues",
     "inverse_gaussian",
     "lagrange",
+    "lasso",
     "lm",
     "logLik",
     "model_matrix",
@@ -64,6 +68,7 @@ __all__ = [
     "quasibinomial",
     "quasipoisson",
     "residuals",
+    "ridge",
     "step",
     "summary",
     "update",
