@@ -108,7 +108,7 @@ def standardise(
 
 
 def repeats(columns: Floats, weights: Floats) -> Ints:
-    """Give the columns of positive weight that equal, but for sign, an earlier one of that weight."""
+    """Give the penalised columns that equal, but for sign, an earlier one of the same weight."""
     keys = np.abs(columns @ np.random.default_rng(0).normal(size=columns.shape[1]))
     order = np.lexsort((keys, weights))
     order = order[(weights[order] > 0) & (keys[order] > 0)]

@@ -97,7 +97,7 @@ class PenalisedFit(Fit):
         return int(np.count_nonzero(self.beta))
 
     @lazy
-    def edf(self) -> float:  # type: ignore[override]
+    def edf(self) -> float:
         """The effective degrees of freedom, the intercept included."""
         if self._point.edf is not None:
             return self._point.edf

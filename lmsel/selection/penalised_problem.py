@@ -159,7 +159,7 @@ class Problem:
             return PathSolver(columns, SquaredError(self._y), penalty, start)
         family, shares = likelihood.family, likelihood.shares
         if self.design.intercept:
-            mean = family.start(shares @ likelihood.y, np.array(self.design.nobs))  # type: ignore[arg-type]
+            mean = family.start(shares @ likelihood.y, np.array(self.design.nobs))
             start[0] = family.link.apply(mean) - shares @ likelihood.offset
         predictor = start[0] * columns[0]
         if self.spectrum:
@@ -235,11 +235,11 @@ class Problem:
     def degrees_of_freedom(self, theta: Floats, lams: Floats) -> Floats:
         """Give the divergence of the fitted values: how far they follow the response."""
         if self.shrinkage.is_linear and self.spectrum:
-            return self.spectrum.shrinkage(lams).sum(axis=1)
+            return np.asarray(self.spectrum.shrinkage(lams).sum(axis=1))
         penalty, first = self.penalty, int(self.design.intercept)
         is_plain_lasso = penalty.q == 1 == self.shrinkage.alpha == penalty.sizes.max()
         if penalty.q < 1 or is_plain_lasso:
-            return np.count_nonzero(theta[:, first:], axis=1) + float(first)
+            return np.asarray(np.count_nonzero(theta[:, first:], axis=1) + first, dtype=float)
         return np.array(list(threaded_map(self._divergence, zip(theta, lams, strict=True))))
 
     def _divergence(self, solution: tuple[Floats, float]) -> float:
@@ -264,7 +264,7 @@ class Problem:
         """Give T such that X T T' X' W is the hat matrix of Gaussian ridge."""
         spectrum = self.spectrum or _at_one(self._columns, lam * self.penalty.square)
         (shrinkage,) = spectrum.shrinkage(np.array([lam if self.spectrum else 1.0]))
-        return self.basis.restore(spectrum.directions).T * np.sqrt(shrinkage / self.weight)
+        return self.basis.restore(spectrum.directions * np.sqrt(shrinkage / self.weight)[:, None]).T
 
     def leave_one_out(self, lams: Floats, beta: Floats) -> Floats:
         """Give the leave-one-out mean squared error of Gaussian ridge for each row of `beta`."""

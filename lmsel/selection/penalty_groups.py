@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def _on_every_cell(design: Design, terms: Sequence[int]) -> Floats:
     A factor takes each of its levels. Numbers take zero, and then one in each of their columns.
     """
     coded, encoding = [design.coded[t] for t in terms], design.sample.encoding
-    blocks = [np.ones((1, 1))] * (len(coded) + 1)
+    blocks: list[Any] = [np.ones((1, 1))] * (len(coded) + 1)
     for text in design.formula.ordered(frozenset().union(*(term for term, _ in coded))):
         node = design.formula.variables[text]
         if text in design.factors:
@@ -71,5 +72,5 @@ def _on_every_cell(design: Design, terms: Sequence[int]) -> Floats:
             codings = [np.eye(width + 1)[1:]] * len(coded)
         absent = np.ones((1, codings[0].shape[1]))
         parts = [own if text in c.term else absent for c, own in zip(coded, codings, strict=True)]
-        blocks = list(map(np.kron, [absent, *parts], blocks))
+        blocks = [np.kron(part, block) for part, block in zip([absent, *parts], blocks, strict=True)]
     return np.vstack(blocks)
