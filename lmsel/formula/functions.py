@@ -140,8 +140,8 @@ def _ifelse(test: Any, yes: Any, no: Any) -> Any:
         return None if side != side else level_text(side)
 
     truth = numeric_column(test)
-    chosen = np.where(np.isnan(truth), None, np.where(truth != 0, labels(yes), labels(no)))  # type: ignore[call-overload]
-    return read_column(pd.array(chosen, dtype="string"), "ifelse")
+    chosen = pd.Series(np.where(truth != 0, labels(yes), labels(no)), dtype="string")
+    return read_column(chosen.mask(np.isnan(truth)).array, "ifelse")
 
 
 def _as_numeric(x: Any) -> Any:
@@ -199,7 +199,8 @@ def _special(name: str) -> Function:
 
 def cbind(names: list[str], columns: list[Any]) -> Matrix:
     """Bind columns side by side."""
-    parts, labels = [], []
+    parts: list[Floats] = []
+    labels: list[str] = []
     for name, column in zip(names, columns, strict=True):
         parts.append(column.values if isinstance(column, Matrix) else numeric_column(column))
         labels.extend(column.names if isinstance(column, Matrix) else [name])

@@ -135,7 +135,7 @@ def _variables(columns: tuple[Any, ...]) -> list[Floats]:
 def _points(values: ArrayLike, name: str) -> Floats:
     if np.ndim(values) != 1:
         raise LmselError(f"{name} must be a one-dimensional sequence of numbers.")
-    points = numeric(read_column(pd.Series(values).array, name))  # type: ignore[arg-type]
+    points = numeric(read_column(pd.Series(values).array, name))
     if np.isinf(points).any():
         raise LmselError(f"{name} is infinite at position {np.isinf(points).argmax()}.")
     return points

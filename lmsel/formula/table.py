@@ -83,7 +83,7 @@ def read_column(array: Any, name: str) -> Floats | Factor:
 
 def _read_by_contents(series: "pd.Series[Any]", name: str) -> Floats | Factor:
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind not in "fiubU":
-        series = series.array.__arrow_array__().to_pandas()  # type: ignore[attr-defined]
+        series = series.array.__arrow_array__().to_pandas()
     if isinstance(series.dtype, pd.CategoricalDtype):
         return read_column(series.array, name)
     if isinstance(series.dtype, pd.PeriodDtype):
@@ -97,7 +97,7 @@ def _read_by_contents(series: "pd.Series[Any]", name: str) -> Floats | Factor:
         series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
     if contents.startswith(("date", "timedelta")):
         days = pd.to_timedelta(series) / pd.Timedelta(days=1)
-        return days.to_numpy(dtype=float, na_value=np.nan)
+        return np.asarray(days, dtype=float)
     if contents != "string":
         if contents == "complex" or not series.map(pd.api.types.is_scalar).all():
             raise LmselError(f"Column {name!r} must hold real numbers, text, dates or categories.")

@@ -87,7 +87,7 @@ class Summary:
     def _robust(self) -> Floats:
         assert self.vcov is not None
         kept = self.fit.kept
-        return robust_vcov(self.fit, self.vcov).to_numpy()[np.ix_(kept, kept)]
+        return robust_vcov(self.fit, self.vcov).iloc[kept, kept].to_numpy()
 
     def to_frame(self) -> pd.DataFrame:
         """Give the coefficient table, with a row of NaN for each aliased column."""
@@ -148,6 +148,8 @@ class Summary:
         table = self.to_frame()
         estimates, errors, statistics, p = table.to_numpy().T
         paired = estimate_cells(np.concatenate([estimates, errors]))
+        width = max(map(len, paired), default=0)
+        paired = [cell.rjust(width) for cell in paired]
         columns = [
             table.index,
             paired[: len(table)],
