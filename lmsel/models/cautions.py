@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lmsel.errors import counted
+from lmsel.errors import counted, listing
 from lmsel.models.families import Binomial
+from lmsel.models.separation import Separation, find_separation
 from lmsel.numerics.blocks import Block
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ def cautions(fit: "Fit") -> Iterator[str]:
         and (fit.null_deviance == 0 if family.is_least_squares else _is_constant(fit))
     ):
         yield "The response is constant, so there is nothing to explain and R squared is undefined."
+    elif separation := find_separation(fit):
+        yield _describe(separation, fit)
     if fit.boundary and fit.converged:
         yield (
             f"The optimum lies on the boundary of the means that {family!r} allows, so standard "
@@ -43,6 +46,16 @@ def cautions(fit: "Fit") -> Iterator[str]:
             )
         elif count:
             yield f"The count is not whole in {counted(count, 'row')}. Consider quasipoisson."
+
+
+def _describe(separation: Separation, fit: "Fit") -> str:
+    kind = "Complete" if separation.count == fit.nobs else "Quasi-complete"
+    return (
+        f"{kind} separation by {listing(separation.terms) or 'the intercept'}: the response is "
+        f"predicted exactly in {separation.count:,} of {counted(fit.nobs, 'row')}, so some "
+        "estimates are infinite. Their printed values, standard errors and p-values mean nothing. "
+        "Use confint and drop1 for inference, or merge levels, drop terms or fit ridge."
+    )
 
 
 def _is_constant(fit: "Fit") -> bool:

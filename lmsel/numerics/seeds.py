@@ -1,0 +1,17 @@
+"""Random generators from the seeds that users give."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from lmsel.errors import LmselError
+
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    """Give the random generator for a seed. None gives a fresh one."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise LmselError(f"seed must be a whole number of at least 0, not {seed!r}.") from error
