@@ -8,6 +8,8 @@ from lmsel.errors import LmselError, LmselWarning
 from lmsel.formula.polynomials import lagrange, poly
 from lmsel.generics import coef, deviance, fitted, hatvalues, logLik, nobs, residuals, summary, vcov
 from lmsel.models.aliasing import alias
+from lmsel.models.anova import anova
+from lmsel.models.collinearity import vif
 from lmsel.models.families import (
     Gamma,
     binomial,
@@ -19,7 +21,10 @@ from lmsel.models.families import (
 )
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import glm, lm, model_matrix, update
+from lmsel.models.influence import cooks_distance, dfbetas, dffits, rstandard, rstudent
+from lmsel.models.intervals import confint
 from lmsel.models.prediction import predict
+from lmsel.models.simulation import simulate
 from lmsel.selection.penalties import bridge, elastic_net, lasso, ridge
 from lmsel.selection.single_terms import add1, drop1
 from lmsel.selection.stepwise import step
@@ -40,13 +45,18 @@ __all__ = [
     "RCp",
     "add1",
     "alias",
+    "anova",
     "binomial",
     "bridge",
     "coef",
+    "confint",
+    "cooks_distance",
     "cv_glm",
     "cv_step",
     "datasets",
     "deviance",
+    "dfbetas",
+    "dffits",
     "drop1",
     "elastic_net",
     "extractAIC",
@@ -69,8 +79,12 @@ __all__ = [
     "quasipoisson",
     "residuals",
     "ridge",
+    "rstandard",
+    "rstudent",
+    "simulate",
     "step",
     "summary",
     "update",
     "vcov",
+    "vif",
 ]
