@@ -1,7 +1,7 @@
 """Scored candidates: what every search, tuning run and comparison leaves behind."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from abc import abstractmethod
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from lmsel.assessment.criteria import CRITERIA, LARGER_IS_BETTER
-from lmsel.errors import LmselError, check_choice, listing
+from lmsel.display import Displayed, TextTable
+from lmsel.errors import LmselError, check_choice, counted, listing
 from lmsel.formula.design import Design
 from lmsel.lazy import lazy
 from lmsel.models.families import Family
@@ -17,8 +18,16 @@ from lmsel.models.fit import Fit
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
 
+_TITLES = {
+    "step": "Stepwise path",
+    "subsets": "Best subsets",
+    "penalty": "Penalty path",
+    "tuning": "Tuning curve",
+    "comparison": "Comparison",
+}
 
-class Path(ABC):
+
+class Path(Displayed):
     """A table with one candidate model in each row.
 
     A fit taken from a path remembers the search, so `cv_glm` repeats both the search and the pick.
@@ -116,8 +125,9 @@ class Path(ABC):
         """Give the table."""
         return self.table
 
-    def __repr__(self) -> str:
-        return repr(self._table)
+    def _parts(self) -> Iterator[str | TextTable]:
+        title = f"{_TITLES[self.kind]}: {counted(len(self), 'model')}"
+        yield TextTable.of(self._table, chosen=self.chosen, title=title)
 
 
 @dataclass(frozen=True)

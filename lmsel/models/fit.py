@@ -2,13 +2,14 @@
 
 import copy
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 
+from lmsel.display import Displayed, TextTable, abridged
 from lmsel.errors import LmselError
 from lmsel.formula.design import Design
 from lmsel.lazy import lazy
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 MAX_HAT_ROWS = 20_000
 
 
-class Fit(ABC):
+class Fit(Displayed):
     """A fitted model. It is immutable, owns its data, and computes each quantity on first use.
 
     Attributes
@@ -313,6 +314,15 @@ class Fit(ABC):
 
         return plot_fit(self, *args, **options)
 
-    def __repr__(self) -> str:
+    def to_frame(self) -> pd.DataFrame:
+        """Give the coefficient table of `summary`."""
+        table: pd.DataFrame = self.summary().to_frame()
+        return table
+
+    def _parts(self) -> Iterator[str | TextTable]:
         kind = f"glm, {self.family!r}" if self.is_glm else "lm"
-        return f"{self.formula}  ({kind})\n\n{self.coef.to_string()}"
+        yield f"{abridged(self.formula)}  ({kind})"
+        yield TextTable.of(self.coef.to_frame()) if self.design.width else "No coefficients."
+        if self.optimal is False:
+            yield "The search stopped before it proved that these terms are the best."
+        yield from self.cautions
