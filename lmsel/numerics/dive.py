@@ -18,10 +18,10 @@ import numpy as np
 
 from lmsel.numerics import branch_and_bound as kernel
 from lmsel.numerics.arrays import Floats, Ints
-from lmsel.numerics.subset_search import Job, Step
+from lmsel.numerics.subset_search import JOBS_PER_ROUND, Job, Step
 from lmsel.numerics.subset_space import TIE, Extent, Leaderboard, Node, Space
 
-# Multiplications between pauses: about ten milliseconds.
+# Multiplications between pauses: some tens of milliseconds.
 WORK_PER_STEP = 2**28
 
 
@@ -151,7 +151,7 @@ class Dive:
             extents.append(Extent(self._least_loss(row), least, most))
         return extents
 
-    def advance(self, board: Leaderboard) -> Step:
+    def advance(self, board: Leaderboard, waiting: int) -> Step:
         walk, cursor, limit = self._walk, self._walk.cursor, self._limit
         shared = board.limits[self._offset : self._offset + len(limit)]
         limit[: len(shared)] = np.minimum(limit[: len(shared)], shared)
@@ -179,11 +179,10 @@ class Dive:
         if reason == kernel.SINGULAR:
             cursor[kernel.TOP] -= 1
             jobs.append(self._give_away(walk.pending[cursor[kernel.TOP]]))
-        elif cursor[kernel.TOP] - cursor[kernel.BOTTOM] > 1:
+        elif cursor[kernel.TOP] - cursor[kernel.BOTTOM] > 1 and waiting < JOBS_PER_ROUND:
             # The oldest branch is the largest. As a job of its own it occupies another thread, and
             # its fresh, smaller factors give tighter bounds.
             jobs.append(self._give_away(walk.pending[cursor[kernel.BOTTOM]]))
             cursor[kernel.BOTTOM] += 1
-        if cursor[kernel.TOP] > cursor[kernel.BOTTOM]:
-            jobs.append(self)
-        return Step(jobs, candidates, visited)
+        paused = self if cursor[kernel.TOP] > cursor[kernel.BOTTOM] else None
+        return Step(jobs, paused, candidates, visited=visited)

@@ -4,18 +4,28 @@ The compiled search needs independent, tolerably conditioned columns. Nodes that
 split here, with orthogonal factorisations, until their parts have them.
 """
 
+import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrf, dtrtri
 
-from lmsel.numerics.arrays import Bools, Floats
+from lmsel.numerics.arrays import Floats
 from lmsel.numerics.dive import Dive, Subproblem, rounding
-from lmsel.numerics.subset_search import Job, Step
-from lmsel.numerics.subset_space import Extent, Leaderboard, Model, Node, Space, Terms
+from lmsel.numerics.subset_search import Job, Step, search
+from lmsel.numerics.subset_space import (
+    BestOfEachSize,
+    Extent,
+    Leaderboard,
+    Model,
+    Node,
+    Space,
+    Terms,
+)
 from lmsel.numerics.swaps import good_subsets
+from lmsel.numerics.threads import threaded_map
+from lmsel.numerics.triangle import NOISE, Triangle, householder, invert, lengths
 
 # Up to this many terms, the exact search finds good models sooner than swaps do.
 FEW_TERMS = 48
@@ -23,96 +33,90 @@ FEW_TERMS = 48
 SUBSETS_PER_NODE = 20_000
 # A node is split if the allowance for rounding would be more than this share of what it blurs.
 BLUR = 1e-4
+# Turns an RSS from one orthogonal factorisation into a lower bound on that from another.
+SHADE = 1 - 1e-9
 
 
-class LeastSquares:
+class SumOfSquares:
     """The residual sum of squares of the subsets in a space."""
 
-    def __init__(self, R: Floats, independent: Callable[[list[int]], Bools], space: Space) -> None:
-        self.R, self.space = np.asfortranarray(R), space
-        self._independent = independent
-        self._full_rank = bool(independent(space.columns_of(range(len(space.columns)))).all())
+    few_steps = 200
 
-    def basis(self, columns: list[int]) -> list[int]:
-        """Leave out the columns that depend on earlier ones."""
-        if self._full_rank:
-            return columns
-        return [c for c, kept in zip(columns, self._independent(columns), strict=True) if kept]
+    def __init__(self, space: Space) -> None:
+        self.space, R, norms = space, space.triangle.R, space.triangle.norms
+        self.R = np.asfortranarray(R / np.append(np.where(norms > 0, norms, 1.0)[:-1], 1.0))
+        spread = lengths(R[len(space.base) :, -1:])[0]
+        self.exact = float(NOISE * (spread + norms[-1] / 100)) ** 2
 
     def factor(self, columns: list[int], given: int) -> Floats:
         """Factor some columns and y, adjusted for the first `given`, which are independent."""
-        packed: Floats = dgeqrf(self.R[:, [*columns, -1]], overwrite_a=True)[0]
-        return np.triu(packed[given : len(columns) + 1, given:])
+        return householder(self.R[:, [*columns, -1]])[given:, given:]
 
-    def has_idle_term(self, terms: Terms, rank: int, suspects: list[int]) -> bool:
-        """Tell whether one of the suspects adds nothing to the rest of the terms."""
-        return rank < len(self.space.columns_of(terms)) and any(
-            len(self.basis(self.space.columns_of(terms - {term}))) == rank for term in suspects
-        )
+    def rss(self, basis: list[int]) -> float:
+        """Give the RSS of independent columns."""
+        return float(np.sum(self.factor(basis, len(basis)) ** 2))
 
     def score(self, terms: Terms) -> Model | None:
-        columns = self.space.columns_of(terms)
-        basis = self.basis(columns)
-        rank = len(basis)
-        if rank > self.space.max_rank or (
-            rank < len(columns) and self.has_idle_term(terms, rank, self.space.droppable(terms))
-        ):
+        basis = self.space.basis(self.space.columns_of(terms))
+        if not self.space.is_viable(Node(terms, frozenset(), 0.0, len(basis))):
             return None
-        packed = dgeqrf(self.R[:, [*basis, -1]], overwrite_a=True)[0]
-        return Model(terms, float(packed[rank, rank]) ** 2, rank)
+        return Model(terms, self.rss(basis), len(basis))
 
     def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[Terms]:
         if urgent or len(self.space.columns) > FEW_TERMS:
-            yield from good_subsets(self.R, self.space, board)
+            yield from good_subsets(self.R, board)
+
+    def map(self, advance: Callable[[Job], Step], jobs: Sequence[Job]) -> Iterable[Step]:
+        return threaded_map(advance, jobs)
 
     def root(self) -> Job:
-        space = self.space
-        free = frozenset(range(len(space.columns))) - space.forced
-        columns = self.basis(space.columns_of(range(len(space.columns))))
-        loss = float(np.sum(self.factor(columns, len(columns)) ** 2))
-        rank = len(self.basis(space.columns_of(space.forced)))
-        return _Unopened(self, Node(space.forced, free, loss * (1 - 1e-9), rank))
+        return _Unopened(self, self.space.root()._replace(loss=self.space.triangle.rss * SHADE))
+
+
+@functools.cache
+def load_kernel() -> None:
+    """Compile the search, or load it from the cache, so that no time limit pays for that."""
+    space = Space(Triangle(np.eye(2), 2), [], [[0]], [frozenset()], frozenset(), 1, 1)
+    search(SumOfSquares(space), BestOfEachSize(space, 0.0, 1))
 
 
 @dataclass(frozen=True)
 class _Unopened:
     """A node that has no factors yet."""
 
-    objective: LeastSquares
+    objective: SumOfSquares
     node: Node
 
     def extents(self, board: Leaderboard) -> list[Extent]:
         return [board.extent(self.node)]
 
-    def advance(self, board: Leaderboard) -> Step:
+    def advance(self, board: Leaderboard, waiting: int) -> Step:
         objective, space, node = self.objective, self.objective.space, self.node
         if not board.admits(node):
             return Step()
-        given = objective.basis(space.columns_of(node.fixed))
+        given = space.basis(space.columns_of(node.fixed))
         node = node._replace(rank=len(given))
-        suspects = [t for t in space.droppable(node.fixed | node.free) if t in node.fixed]
-        if node.rank > space.max_rank or objective.has_idle_term(node.fixed, node.rank, suspects):
+        if not space.is_viable(node):
             return Step()
-        own = float(np.sum(objective.factor(given, node.rank) ** 2))
-        alone = Node(node.fixed, frozenset(), own * (1 - 1e-9), node.rank)
+        alone = Node(node.fixed, frozenset(), objective.rss(given) * SHADE, node.rank)
         if not node.free or len(node.fixed) == space.max_terms:
             return Step(candidates=[alone])
-        opened = self._open(board, node, given)
+        opened, reopen = self._open(board, node, given), functools.partial(_Unopened, objective)
         if isinstance(opened, Subproblem):
-            step = Dive(opened, board, lambda part: _Unopened(objective, part)).advance(board)
+            step = Dive(opened, board, reopen).advance(board, waiting)
             return step._replace(candidates=[alone, *step.candidates])
-        return Step([_Unopened(objective, part) for part in opened], [alone])
+        return Step([*map(reopen, opened)], candidates=[alone])
 
     def _open(self, board: Leaderboard, node: Node, given: list[int]) -> Subproblem | list[Node]:
         """Start the compiled search, or split the node on a term that stands in its way."""
         objective, space = self.objective, self.objective.space
         columns = {term: list(space.columns[term]) for term in sorted(node.free)}
-        basis = objective.basis(given + [c for own in columns.values() for c in own])
+        basis = space.basis(given + [c for own in columns.values() for c in own])
         independent = set(basis)
         tangled: list[int] = []  # the terms that depend on other free terms
         for term, own in list(columns.items()):
-            if not independent.issuperset(own):
-                columns[term] = own = objective.basis(given + own)[len(given) :]
+            if not (own and independent.issuperset(own)):
+                columns[term] = own = space.basis(given + own)[len(given) :]
                 if not own and space.dependants[term] & node.free:
                     return space.split(node, term)
                 if not own:
@@ -126,8 +130,8 @@ class _Unopened:
         R = objective.factor(given + [c for term in terms for c in columns[term]], len(given))
         p = int(widths.sum())
         R[:, :p] /= np.linalg.norm(R[:, :p], axis=0)
-        floor = objective.factor(basis, len(basis)) if tangled else R[p:, p:]
-        node = node._replace(free=frozenset(terms), loss=float(np.sum(floor**2)) * (1 - 1e-9))
+        floor = objective.rss(basis) if tangled else float(np.sum(R[p:, p] ** 2))
+        node = node._replace(free=frozenset(terms), loss=floor * SHADE)
         if not board.admits(node):
             return []
 
@@ -135,7 +139,7 @@ class _Unopened:
         if tangled or len(R) <= p:
             obstacle = (tangled or terms)[0]
         else:
-            inverse = dtrtri(R[:p, :p])[0]
+            inverse = invert(R[:p, :p])
             inflation = np.sum(inverse**2, axis=1)
             if rounding(p) * inflation.max() > BLUR:
                 obstacle = np.repeat(terms, widths)[np.argmax(inflation)].item()

@@ -4,12 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.triangle import Triangle
 
 Terms: TypeAlias = frozenset[int]
 Criterion: TypeAlias = Callable[[Floats, Ints], Floats]
@@ -43,7 +44,7 @@ class Extent(NamedTuple):
     most: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Space:
     """The admissible subsets of some terms, which are numbered from 0.
 
@@ -51,6 +52,7 @@ class Space:
     the limits, and has no term that could be dropped without a loss of rank.
     """
 
+    triangle: Triangle
     base: Sequence[int]  # the columns of every model, such as the intercept
     columns: Sequence[Sequence[int]]
     margins: Sequence[Terms]  # all the terms that each one contains
@@ -58,7 +60,7 @@ class Space:
     max_terms: int
     max_rank: int
 
-    @cached_property
+    @lazy
     def dependants(self) -> list[Terms]:
         """The terms that contain each term."""
         found: list[set[int]] = [set() for _ in self.columns]
@@ -70,6 +72,29 @@ class Space:
     def columns_of(self, terms: Iterable[int]) -> list[int]:
         """Give the columns of a model, in the order of its terms."""
         return [*self.base, *(column for term in sorted(terms) for column in self.columns[term])]
+
+    def basis(self, columns: list[int]) -> list[int]:
+        """Leave out the columns that depend on earlier ones."""
+        if len(self.triangle.independent) == self.triangle.width or not columns:
+            return columns
+        return [columns[j] for j in self.triangle.select(np.array(columns)).independent]
+
+    def is_viable(self, node: Node) -> bool:
+        """Tell whether fixed terms of this rank leave room for an admissible model."""
+        fixed, columns = node.fixed, self.columns_of(node.fixed)
+        if len(fixed) > self.max_terms or node.rank > self.max_rank:
+            return False
+        if node.rank == len(columns) and all(self.columns[term] for term in fixed):
+            return True
+        return all(
+            len(self.basis(self.columns_of(fixed - {term}))) < node.rank
+            for term in fixed.intersection(self.droppable(fixed | node.free))
+        )
+
+    def root(self) -> Node:
+        """Give the node of all the models."""
+        free = frozenset(range(len(self.columns))) - self.forced
+        return Node(self.forced, free, 0.0, len(self.basis(self.columns_of(self.forced))))
 
     def with_margins(self, terms: Iterable[int]) -> Terms:
         """Give the smallest set that holds the terms and respects marginality."""
@@ -100,7 +125,7 @@ class Leaderboard(ABC):
     nbest = 1
 
     def __init__(self, space: Space, exact: float, length: int) -> None:
-        self.space, self.exact = space, exact
+        self.space, self.exact = space, max(exact, math.ulp(0.0))
         self.limits = np.full(length, np.inf)
 
     @property
@@ -115,6 +140,10 @@ class Leaderboard(ABC):
     @abstractmethod
     def gaps(self, unexplored: Iterable[Extent]) -> list[float]:
         """Bound how far an unexplored model could be ahead of each model kept."""
+
+    def promise(self, candidates: Sequence[Node]) -> Floats:
+        """Give a key that sorts the likely winners first, so that the rest need no scoring."""
+        return np.array([node.loss for node in candidates])
 
     def extent(self, node: Node) -> Extent:
         """Give the sizes that a node might reach."""
@@ -203,6 +232,10 @@ class BestByCriterion(Leaderboard):
         losses[model.rank] = model.loss
         self.limits = np.where(losses > self.exact, losses * (1 + TIE), -np.inf)
 
+    def promise(self, candidates: Sequence[Node]) -> Floats:
+        losses = np.maximum(super().promise(candidates), self.exact)
+        return self._criterion(losses, np.array([node.rank for node in candidates]))
+
     def _losses_that_tie(self) -> Floats:
         """Invert the criterion at each rank, by bisection on the bits of a positive float."""
         ranks = np.arange(len(self.limits))
@@ -219,4 +252,4 @@ class BestByCriterion(Leaderboard):
         losses = self._least_losses(unexplored)
         ranks = np.flatnonzero(losses <= self.limits)
         bound = self._criterion(losses[ranks], ranks).min(initial=self._value)
-        return [self._value - float(bound)]
+        return [self._value - float(bound) if bound < self._value else 0.0]

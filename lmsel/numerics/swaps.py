@@ -14,7 +14,7 @@ RIDGE = 1e-9
 PATIENCE = 10
 
 
-class _Tableau:
+class _Swept:
     """The cross-product of [X y], swept on the columns of the current terms."""
 
     def __init__(self, R: Floats, space: Space) -> None:
@@ -23,7 +23,9 @@ class _Tableau:
         base = np.linalg.qr(R[:, space.base])[0]
         R = R - base @ (base.T @ R)
         # With orthonormal columns, a term's effect is near the sum of its columns' effects.
-        blocks = [np.linalg.qr(R[:, columns])[0] for columns in space.columns]
+        blocks = [
+            np.linalg.qr(R[:, columns])[0] if columns else 0 * R[:, :1] for columns in space.columns
+        ]
         self.widths = np.array([block.shape[1] for block in blocks])
         self.starts = np.cumsum(self.widths) - self.widths
         scaled = np.column_stack([*blocks, R[:, -1] / (np.linalg.norm(R[:, -1]) or 1.0)])
@@ -77,17 +79,21 @@ class _Tableau:
                 return terms
 
 
-def good_subsets(R: Floats, space: Space, board: Leaderboard) -> Iterator[Terms]:
+def good_subsets(R: Floats, board: Leaderboard) -> Iterator[Terms]:
     """Give the forward path for the factor `R` of [X y], then each size improved by swaps."""
+    space = board.space
     if space.max_terms == len(space.forced):
         return
+    seen: set[Terms] = set()
     for swapping in (False, True):
-        tableau = _Tableau(R, space)
-        tableau.move_to(space.forced)
-        while len(tableau.terms) < space.max_terms:
-            if board.by_rank and len(tableau.terms) >= len(board.models[0].terms) + PATIENCE:
+        swept = _Swept(R, space)
+        swept.move_to(space.forced)
+        while len(swept.terms) < space.max_terms:
+            if board.by_rank and len(swept.terms) >= len(board.models[0].terms) + PATIENCE:
                 break
-            tableau.move_to(tableau.terms | {tableau.best_addition(per_column=board.by_rank)})
+            swept.move_to(swept.terms | {swept.best_addition(per_column=board.by_rank)})
             if swapping:
-                tableau.move_to(tableau.swap_while_it_helps())
-            yield tableau.terms
+                swept.move_to(swept.swap_while_it_helps())
+            if swept.terms not in seen:
+                seen.add(swept.terms)
+                yield swept.terms
