@@ -28,6 +28,7 @@ from lmsel.models.simulation import simulate
 from lmsel.selection.penalties import bridge, elastic_net, lasso, ridge
 from lmsel.selection.single_terms import add1, drop1
 from lmsel.selection.stepwise import step
+from lmsel.selection.subsets import best_subset, regsubsets
 from lmsel.selection.tuned_stepwise import cv_step
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "add1",
     "alias",
     "anova",
+    "best_subset",
     "binomial",
     "bridge",
     "coef",
@@ -77,6 +79,7 @@ __all__ = [
     "predict",
     "quasibinomial",
     "quasipoisson",
+    "regsubsets",
     "residuals",
     "ridge",
     "rstandard",
