@@ -8,7 +8,9 @@ import pandas as pd
 
 from lmsel.errors import LmselError, check_count
 from lmsel.formula.design import Design
+from lmsel.formula.encoding import Options
 from lmsel.formula.screening import read_per_row
+from lmsel.formula.table import Table
 from lmsel.formula.values import Factor, numeric_column
 from lmsel.models.procedure import Split
 from lmsel.numerics.arrays import Ints
@@ -25,6 +27,19 @@ def generator(seed: Seed) -> np.random.Generator:
         return np.random.default_rng(seed)
     except (TypeError, ValueError) as error:
         raise LmselError(f"seed must be a whole number of at least 0, not {seed!r}.") from error
+
+
+def draw_seeds(seed: Seed, count: int) -> list[int]:
+    """Give a seed for each task, so that results do not depend on where the tasks run."""
+    return list(generator(seed).integers(2**63, size=count).tolist())
+
+
+def check_repeats(option: str, value: object, least: int = 1) -> int:
+    """Give a number of repeats, resamples or draws, refusing one that would never finish."""
+    count = check_count(option, value, least)
+    if count > MAX_REPEATS:
+        raise LmselError(f"{option} is past the limit of {MAX_REPEATS:,}.")
+    return count
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +71,7 @@ class Folds:
         seed: Seed = None,
     ) -> "Folds":
         """Read the user's options. `K` of None leaves one row, or one group, out at a time."""
-        repeats = check_count("repeats", repeats)
-        if repeats > MAX_REPEATS:
-            raise LmselError(f"repeats is past the limit of {MAX_REPEATS:,}.")
+        repeats = check_repeats("repeats", repeats)
         is_splitter = hasattr(folds, "split") and not isinstance(folds, str)
         stratify = None if stratify is False else stratify
         if folds is not None and (
@@ -71,27 +84,28 @@ class Folds:
             stratify = design.outcome.y
         scheme = cls(
             None if K is None or folds is not None else check_count("K", K, least=2),
-            int(generator(seed).integers(2**63)),
+            draw_seeds(seed, 1)[0],
             repeats,
-            None if folds is None or is_splitter else _codes(folds, "folds", design),
+            None if folds is None or is_splitter else row_codes(folds, "folds", design),
             folds if is_splitter else None,
-            None if groups is None else _codes(groups, "groups", design),
-            None if stratify is None else _codes(stratify, "stratify", design, binned=True),
+            None if groups is None else row_codes(groups, "groups", design),
+            None if stratify is None else row_codes(stratify, "stratify", design, binned=True),
         )
-        if scheme.K is not None and (units := scheme._count_units(design)) < scheme.K:
+        if scheme.K is not None and (units := scheme.count_units(design)) < scheme.K:
             kind = "rows in use" if groups is None else "groups"
             raise LmselError(f"K = {scheme.K} is more than the {units:,} {kind}.")
         return scheme
 
-    def _units(self, design: Design) -> Ints | None:
+    def units(self, design: Design) -> Ints | None:
         """Give codes for what must stay together: groups, or copies of one row in a resample."""
         rows = design.sample.chosen
         if self.groups is not None:
             return pd.factorize(self.groups[design.sample.rows])[0]
         return None if rows is None or (rows[1:] > rows[:-1]).all() else pd.factorize(rows)[0]
 
-    def _count_units(self, design: Design) -> int:
-        units = self._units(design)
+    def count_units(self, design: Design) -> int:
+        """Count the rows, or the `units` if there are any."""
+        units = self.units(design)
         return design.nobs if units is None else int(units.max()) + 1
 
     def assign(self, design: Design) -> list[Ints]:
@@ -100,7 +114,7 @@ class Folds:
         if self.labels is not None:
             assignments = [pd.factorize(self.labels[rows], sort=True)[0]]
         else:
-            units, count = self._units(design), self._count_units(design)
+            units, count = self.units(design), self.count_units(design)
             if self.K is None or count <= self.K:
                 assignments = [np.arange(count) if units is None else units]
             else:
@@ -178,34 +192,41 @@ def label_codes(values: Any, *, binned: bool = False) -> Ints:
     return codes
 
 
-def _codes(value: Any, what: str, design: Design, *, binned: bool = False) -> Ints:
-    """Read labels for each row of the data, or each row in use, as codes by row of the table."""
-    encoding, rows = design.sample.encoding, design.sample.rows
-    table = encoding.table
+def values_in_use(value: Any, what: str, design: Design) -> Any:
+    """Read a column's name, or a value for each row of the data or each row in use."""
+    sample = design.sample
+    if not isinstance(value, str) and np.ndim(value) == 1:
+        if not isinstance(value, pd.Series):
+            if len(value) == design.nobs != sample.encoding.table.size:
+                return pd.Series(value).array
+        elif value.index.equals(sample.encoding.table.frame.index):
+            return value.array[sample.rows]
+        elif value.index.equals(sample.index):
+            return value.array
+        elif value.index.is_unique and sample.index.isin(value.index).all():
+            return value.reindex(sample.index).array
+    return values_by_row(value, what, sample.encoding.table, sample.encoding.options)[sample.rows]
+
+
+def values_by_row(value: Any, what: str, table: Table, options: Options) -> Any:
+    """Read a column's name, an expression, or a value for each row of a table."""
     if isinstance(value, str):
-        column = read_per_row(value, what, table, encoding.options)
-        codes = (
-            column.codes
-            if isinstance(column, Factor)
-            else label_codes(numeric_column(column), binned=binned)
-        )
-    elif np.ndim(value) != 1:
+        column = read_per_row(value, what, table, options)
+        if isinstance(column, Factor):
+            return pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
+        return numeric_column(column)
+    if np.ndim(value) != 1:
         raise LmselError(
-            f"{what} must be a column's name or one label for each row, not {value!r}."
+            f"{what} must be a column's name or one value for each row, not {value!r}."
         )
-    elif len(value) == design.nobs != table.size and (
-        not isinstance(value, pd.Series) or value.index.equals(design.sample.index)
-    ):
-        codes = np.full(table.size, -1)
-        codes[rows] = label_codes(value, binned=binned)
-    elif (
-        isinstance(value, pd.Series)
-        and value.index.is_unique
-        and design.sample.index.isin(value.index).all()
-    ):
-        codes = label_codes(value.reindex(table.frame.index), binned=binned)
-    else:
-        codes = label_codes(table.aligned(value, what), binned=binned)
+    return table.aligned(value, what)
+
+
+def row_codes(value: Any, what: str, design: Design, *, binned: bool = False) -> Ints:
+    """Read labels for the rows in use, as codes by row of the table."""
+    table, rows = design.sample.encoding.table, design.sample.rows
+    codes = np.full(table.size, -1)
+    codes[rows] = label_codes(values_in_use(value, what, design), binned=binned)
     if (absent := codes[rows] < 0).any():
         raise LmselError(f"{what} is missing in {table.row_name(int(rows[absent.argmax()]))}.")
     return codes

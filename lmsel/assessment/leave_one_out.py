@@ -3,10 +3,12 @@
 import numpy as np
 
 from lmsel.assessment.losses import Loss
+from lmsel.errors import LmselError
 from lmsel.models.fit import Fit
 from lmsel.models.linear import LEAST_REMAINDER
 from lmsel.models.procedure import PlainRefitter, Refit, Split
 from lmsel.numerics.arrays import Floats
+from lmsel.numerics.blocks import Block
 from lmsel.numerics.threads import serial_blas
 from lmsel.progress import tracked
 
@@ -58,3 +60,19 @@ class LeaveOneOut:
             shifts = (Q[rows] * (roots * self.errors)[rows, None]) @ Q.T / roots
             totals += [weights @ loss(y, means) for means in y - self.residuals - shifts]
         return np.array(totals)
+
+
+def streamed_leave_one_out(fit: Fit) -> float:
+    """Give the leave-one-out mean squared error in one pass, keeping nothing for each row."""
+    residuals, leverages = fit.residual_function("pearson"), fit.leverage_function()
+
+    def squares(block: Block) -> float:
+        remainders = 1 - leverages(block)
+        if remainders.min() < LEAST_REMAINDER:
+            raise LmselError(
+                "A row alone determines a coefficient, as the only row of a level does, so leaving "
+                "it out needs a refit. On a Dask frame, use cv_glm with K folds."
+            )
+        return float(((residuals(block) / remainders) ** 2).sum())
+
+    return fit.design.total(squares) / fit.design.sample.total_weight

@@ -1,5 +1,6 @@
 """Losses for predictions of the mean."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -43,6 +44,13 @@ class Loss:
         )
 
     @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the most that a loss can be."""
+        if callable(self.choice):
+            return -math.inf, math.inf
+        return 0.0, 1.0 if self.choice == "misclassification" else math.inf
+
+    @property
     def is_least_squares(self) -> bool:
         """Whether this is the squared error of the linear predictor, which a triangle can sum."""
         return self.family.is_least_squares and self.choice in ("squared", "deviance")
@@ -83,3 +91,13 @@ class Loss:
             return self(block.y, means) @ block.weights
 
         return design.total(of_block)
+
+
+def mean_and_se(losses: Floats, weights: Floats) -> tuple[float, float]:
+    """Give the weighted mean of independent losses, and its standard error."""
+    n, total = len(losses), float(weights.sum())
+    mean = float(weights @ losses) / total
+    if n < 2 or not math.isfinite(mean):
+        return mean, math.nan
+    deviations = weights * (losses - mean)
+    return mean, math.sqrt(deviations @ deviations * n / (n - 1)) / total

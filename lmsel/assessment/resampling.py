@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from lmsel.errors import LmselError, warn
+from lmsel.errors import LmselError, counted, warn
 from lmsel.formula.design import Design
-from lmsel.models.procedure import Split
+from lmsel.models.procedure import Refit, Refitter, Split
 from lmsel.numerics.threads import serial_blas
 from lmsel.progress import Progress
 
@@ -56,6 +56,23 @@ def _run_batch(
     with warnings.catch_warnings(record=True) as caught, serial_blas:
         warnings.simplefilter("always", UserWarning)
         return [function(task) for task in batch], [str(warning.message) for warning in caught]
+
+
+def refit_on(refitter: Refitter, split: Split) -> Refit:
+    """Refit on a split's training rows. An error says that it arose there, not in the whole."""
+    try:
+        return refitter(split)
+    except LmselError as error:
+        raise LmselError(f"In a training set of the cross-validation: {error}") from error
+
+
+def warn_of_separation(separated: int, total: int) -> None:
+    """Give one warning for all the training sets whose classes were separated, if any were."""
+    if separated:
+        warn(
+            f"The classes are separated in {counted(separated, 'training set')} of {total:,}, "
+            "so some held-out predictions are all but certain, and a wrong one has a huge deviance."
+        )
 
 
 def fold_designs(design: Design, splits: Sequence[Split]) -> Iterator[tuple[Design, Design]]:

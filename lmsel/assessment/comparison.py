@@ -1,0 +1,278 @@
+"""A table of fits against criteria, and the choice among them as a procedure."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmsel.assessment.folds import Folds, Seed, draw_seeds
+from lmsel.assessment.labelling import Fits, labelled
+from lmsel.assessment.losses import Loss, LossLike
+from lmsel.assessment.path import Path
+from lmsel.assessment.scoreboard import (
+    ALL_CRITERIA,
+    BY_LIKELIHOOD,
+    BY_LOSS,
+    ON_NEW_DATA,
+    Rules,
+    Scoreboard,
+)
+from lmsel.errors import LmselError, check_choice, check_number, listing
+from lmsel.formula.design import Design
+from lmsel.formula.table import Table
+from lmsel.models.families import Family
+from lmsel.models.fit import Fit
+from lmsel.models.procedure import Procedure
+from lmsel.numerics.arrays import Floats
+from lmsel.numerics.threads import serial_blas
+
+_USUAL = ("MSE", "Cp", "GCV", "LOOCV", "AIC", "AICc", "BIC", "CV")
+
+
+def compare(
+    fits: Fits,
+    *,
+    criteria: str | Sequence[str] | None = None,
+    newdata: Any = None,
+    K: int | None = 10,
+    loss: LossLike = "squared",
+    rule: str = "min",
+    sigma2: float | None = None,
+    folds: Any = None,
+    groups: Any = None,
+    stratify: Any = None,
+    repeats: int = 1,
+    new_levels: str = "error",
+    seed: Seed = None,
+    n_jobs: int | None = None,
+) -> "Comparison":
+    """Score several fits of one response, on the same rows, by several criteria.
+
+    Parameters
+    ----------
+    fits
+        A list of fits, or a dict whose keys label them.
+    criteria
+        Any of ``"MSE"`` and ``"R2"`` (on the training rows), ``"adjR2"``, ``"Cp"``, ``"RCp"``,
+        ``"GCV"``, ``"LOOCV"``, ``"AIC"``, ``"AICc"``, ``"BIC"``, ``"CV"``, ``"holdout"`` and
+        ``"OSR2"``. The first is the default of ``best()``. If none are given, the usual ones that
+        apply are shown, and ``best()`` goes by the holdout error, or else by CV.
+    newdata
+        Validation rows, for ``"holdout"`` and ``"OSR2"``.
+    K, folds, groups, stratify, repeats, seed, n_jobs
+        As for `cv_glm`. All fits meet the same folds, and repeat their own searches in each.
+    loss
+        The loss of ``"CV"`` and ``"holdout"``.
+    rule
+        With ``"1se"``, those two pick the fit with the fewest degrees of freedom among those
+        within one standard error of the best.
+    sigma2
+        The noise variance in ``"Cp"`` and ``"RCp"``. By default, the largest model's estimate.
+    new_levels
+        As for `predict`.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> from lmsel import compare, datasets, lm
+    >>> data = datasets.load("cholesterol")
+    >>> fits = {d: lm(f"cholesterol.decrease ~ poly(compliance, {d})", data) for d in range(1, 9)}
+    >>> compare(fits, criteria=["AIC", "BIC", "LOOCV"]).picks.to_dict()
+    {'AIC': 3, 'BIC': 1, 'LOOCV': 3}
+    """
+    named = labelled(fits)
+    models = list(named.values())
+    check_choice("rule", rule, ("min", "1se"))
+    wanted = _read_criteria(criteria, newdata is not None, rule)
+    schemes: tuple[Folds, ...] = ()
+    if "CV" in wanted:
+        layout = {"K": K, "folds": folds, "groups": groups, "stratify": stratify}
+        seed = draw_seeds(seed, 1)[0] if not isinstance(seed, int) else seed
+        schemes = tuple(Folds.of(m.design, **layout, repeats=repeats, seed=seed) for m in models)
+    rules = Rules(
+        Loss.of(loss, models[0].design, models[0].family),
+        schemes,
+        None if newdata is None else Table(newdata),
+        new_levels,
+        None if sigma2 is None else check_number("sigma2", sigma2),
+        rule,
+    )
+    board, leading = Scoreboard(models, rules, n_jobs), wanted[0]
+    with serial_blas:
+        if criteria is None:
+            leading = "CV" if newdata is None else "holdout"
+            wanted = [name for name in wanted if name == leading or _applies(name, board)]
+        for name in wanted:
+            if np.isnan(board[name]).all() and name in board.gaps:
+                raise LmselError(board.gaps[name])
+    if newdata is not None:
+        board.holdout.warn_of_lost_rows()
+    candidates = {label: (fit.design, fit.procedure) for label, fit in named.items()}
+    return Comparison(Compared(candidates, rules, tuple(wanted), leading, models[0].family), board)
+
+
+def _read_criteria(criteria: str | Sequence[str] | None, has_newdata: bool, rule: str) -> list[str]:
+    if criteria is None:
+        return [*_USUAL, *ON_NEW_DATA * has_newdata]
+    names = [criteria] if isinstance(criteria, str) or not np.iterable(criteria) else list(criteria)
+    for name in names or [None]:  # type: ignore[list-item]
+        check_choice("Each criterion", name, ALL_CRITERIA)
+    if has_newdata and not {*names} & {*ON_NEW_DATA}:
+        raise LmselError("newdata is for the criteria 'holdout' and 'OSR2'. Add one of them.")
+    if rule == "1se" and not {*names} & {*BY_LOSS}:
+        raise LmselError("rule='1se' needs a standard error. Add the criterion 'CV' or 'holdout'.")
+    return list(dict.fromkeys(map(str, names)))
+
+
+def _applies(criterion: str, board: Scoreboard) -> bool:
+    return not board.obstacle(criterion) and not np.isnan(board[criterion]).all()
+
+
+@dataclass(frozen=True, eq=False)
+class Compared(Procedure):
+    """Run every candidate's own procedure, and take the fit that a criterion prefers.
+
+    A candidate keeps its design, since each may have its own offset, contrasts and columns.
+    """
+
+    candidates: Mapping[Hashable, tuple[Design, Procedure]]
+    rules: Rules
+    criteria: tuple[str, ...]
+    criterion: str
+    distribution: Family
+
+    @property
+    def family(self) -> Family:
+        return self.distribution
+
+    def reach(self, design: Design) -> Design:
+        encoding, formula = design.sample.encoding, design.formula
+        for own, procedure in self.candidates.values():
+            theirs = own.sample.encoding
+            if {*theirs.table.names} <= {*encoding.table.names} and (
+                theirs.options.env.keys() <= encoding.options.env.keys()
+            ):
+                other = procedure.reach(own).formula
+                formula = formula.with_terms(dict.fromkeys(formula.terms + other.terms), other)
+        return design.with_formula(formula)
+
+    def __call__(self, design: Design) -> Fit:
+        first, *others = (own.sample for own, _ in self.candidates.values())
+        if not all(
+            other.encoding.table.size == first.encoding.table.size
+            and np.array_equal(other.rows, first.rows)
+            for other in others
+        ):
+            raise LmselError(
+                "The compared fits come from frames with different rows left out, so the "
+                "comparison cannot be repeated. Fit them all on one frame."
+            )
+        fits = [procedure(_like(design, own)) for own, procedure in self.candidates.values()]
+        return Comparison(self, Scoreboard(fits, self.rules)).best()
+
+
+def _like(design: Design, own: Design) -> Design:
+    """Give a candidate's own design, with the rows and the response of another."""
+    outcome = replace(own.sample.outcome, y=design.sample.outcome.y)
+    sample = replace(own.sample, outcome=outcome, chosen=design.sample.chosen, pieces=())
+    is_whole = np.array_equal(sample.rows, own.sample.rows)
+    return own.with_sample(sample if is_whole else sample.take(np.arange(sample.nobs)))
+
+
+class Comparison(Path):
+    """The result of `compare`: a row for each fit, and a column for each criterion.
+
+    A fit taken by `best` remembers the comparison, so `cv_glm` repeats it in every fold.
+
+    Examples
+    --------
+    >>> from lmsel import compare, datasets, lm
+    >>> data = datasets.load("diabetes")
+    >>> result = compare([lm("y ~ bmi", data), lm("y ~ bmi + age", data)], criteria="AIC")
+    >>> result.table.round(2)
+                   edf      AIC  delta_AIC  weight_AIC
+    y ~ bmi          2  4914.04       2.41        0.23
+    y ~ bmi + age    3  4911.62       0.00        0.77
+    """
+
+    kind = "comparison"
+    search: Compared
+
+    def __init__(self, search: Compared, board: Scoreboard) -> None:
+        self.search, self._board = search, board
+        self.criterion, self.criteria = search.criterion, list(search.criteria)
+        self.chosen = board.pick(self.criterion)
+
+    @property
+    def picks(self) -> "pd.Series[Any]":
+        """The label of the fit that each criterion prefers."""
+        labels = list(self.search.candidates)
+        picked = [labels[self._board.pick(name)] for name in self.criteria]
+        return pd.Series(picked, index=self.criteria, name="pick")
+
+    def scores(self, criterion: str) -> Floats:
+        return (
+            self._board[criterion].copy()
+            if criterion in ALL_CRITERIA
+            else super().scores(criterion)
+        )
+
+    def best_position(self, criterion: str) -> int:
+        check_choice("criterion", criterion, ALL_CRITERIA)
+        return self._board.pick(criterion)
+
+    def _tabulate(self) -> pd.DataFrame:
+        board = self._board
+        columns: dict[str, Any] = {"edf": [fit.edf for fit in board.fits]}
+        for name in self.criteria:
+            columns[name] = board[name]
+            if name in board.se:
+                columns[f"{name}_se"] = board.se[name]
+        for name in filter(BY_LIKELIHOOD.__contains__, self.criteria):
+            least = np.nanmin(board[name])
+            with np.errstate(invalid="ignore"):  # infinite scores tie with each other
+                deltas = np.where(board[name] == least, 0, board[name] - least)
+            support = np.exp(-deltas / 2)
+            columns[f"delta_{name}"], columns[f"weight_{name}"] = (
+                deltas,
+                support / np.nansum(support),
+            )
+        return pd.DataFrame(columns, index=pd.Index(list(self.search.candidates)))
+
+    def _fit_at(self, position: int) -> Fit:
+        return self._board.fits[position]
+
+    def _picked(self, position: int, rule: int | str) -> Fit:
+        fit = self._fit_at(position)
+        if isinstance(rule, int):  # a row that is asked for by name is just the caller's own fit
+            return fit
+        search = replace(self.search, criterion=rule, distribution=fit.family)
+        return fit.chosen_by(search, path=self)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the table must know."""
+        board = self._board
+        notes = [
+            f"Where {name} is NaN: {board.gaps[name]}"
+            for name in self.criteria
+            if name in board.gaps
+        ]
+        blind = [name for name in self.criteria if name not in ("CV", *ON_NEW_DATA)]
+        if blind and any(fit.selected for fit in board.fits):
+            notes.append(f"Fits that a search chose are flattered by {listing(blind)}. Go by CV.")
+        return notes
+
+    def __repr__(self) -> str:
+        picks = self.picks
+        by_label: dict[Hashable, list[Hashable]] = {}
+        for name, label in picks.items():
+            by_label.setdefault(label, []).append(name)
+        lines = [f"Best by {listing(names, 20)}: {label}" for label, names in by_label.items()]
+        table = self._table.to_string(float_format="{:.6g}".format, line_width=100)
+        return "\n".join([table, "", *lines, *self.notes])

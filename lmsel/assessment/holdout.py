@@ -1,0 +1,105 @@
+"""The error of a fit on rows that were set aside."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lmsel.assessment.criteria import total_weight
+from lmsel.assessment.losses import Loss, LossLike, mean_and_se
+from lmsel.errors import LmselError, warn
+from lmsel.formula.building import apply_to
+from lmsel.formula.table import Table
+from lmsel.models.fit import Fit
+from lmsel.models.fitting import check_fit, check_response
+from lmsel.numerics.arrays import Floats
+
+
+class Holdout:
+    """The predictions of fits with one response, on the new rows that they can all be scored on."""
+
+    def __init__(self, fits: Sequence[Fit], table: Table, new_levels: str) -> None:
+        self.fit = fits[0]
+        self.design = apply_to(self.fit.design.with_terms(()), table.frame, response=True)
+        check_response(self.design, self.fit.family)
+        predicted = [
+            fit.predict(table.frame, type="response", new_levels=new_levels) for fit in fits
+        ]
+        means: Floats = np.array([series.to_numpy() for series in predicted])
+        rows = self.design.sample.rows
+        scored = ~np.isnan(means).any(axis=0)[rows]
+        if not scored.any():
+            raise LmselError("No row of newdata has both a response and a prediction.")
+        _, y, weights, _, _ = self.design.outcome
+        self.y, self.weights, self.means = y[scored], weights[scored], means[:, rows[scored]]
+        self.offered = table.size
+
+    def warn_of_lost_rows(self) -> None:
+        """Say so if some rows could not be scored."""
+        if len(self.y) < self.offered:
+            warn(
+                f"Only {len(self.y):,} of the {self.offered:,} rows of newdata are scored. The "
+                "others lack a response, a prediction or a weight."
+            )
+
+    def errors(self, loss: Loss) -> tuple[Floats, Floats]:
+        """Give each fit's mean loss, and its standard error."""
+        means, se = np.transpose([mean_and_se(loss(self.y, mu), self.weights) for mu in self.means])
+        return means, se
+
+    def r_squared(self) -> Floats:
+        """Give the share of the training mean's squared error that each fit removes."""
+        training = self.fit.design.with_terms(())
+        mean = training.total(lambda block: float(block.weights @ block.y)) / total_weight(training)
+        baseline = float((self.y - mean) ** 2 @ self.weights) or math.nan
+        return np.asarray(1 - (self.y - self.means) ** 2 @ self.weights / baseline)
+
+
+def holdout_error(
+    fit: Fit, newdata: Any, *, loss: LossLike = "squared", new_levels: str = "error"
+) -> float:
+    """Give a fit's mean loss on new rows.
+
+    Parameters
+    ----------
+    fit
+        Any fit.
+    newdata
+        Rows with the response and the predictors. If the fit's weights name a column, the mean is
+        weighted by it. Incomplete rows are left out, with a warning.
+    loss
+        As for `cv_glm`.
+    new_levels
+        As for `predict`.
+
+    Examples
+    --------
+    >>> from lmsel import datasets, holdout_error, lm
+    >>> data = datasets.load("diabetes")
+    >>> round(holdout_error(lm("y ~ bmi + ltg", data[:300]), data[300:]), 1)
+    3163.5
+    """
+    holdout = _holdout(fit, newdata, new_levels)
+    return float(holdout.errors(Loss.of(loss, holdout.design, fit.family))[0][0])
+
+
+def OSR2(fit: Fit, newdata: Any, *, new_levels: str = "error") -> float:
+    """Give the out-of-sample R squared: 1 - SSE / SST, with SST taken about the training mean.
+
+    It is negative if the fit predicts worse than that mean. See `holdout_error` for the arguments.
+
+    Examples
+    --------
+    >>> from lmsel import OSR2, datasets, lm
+    >>> data = datasets.load("diabetes")
+    >>> round(OSR2(lm("y ~ bmi + ltg", data[:300]), data[300:]), 3)
+    0.451
+    """
+    return float(_holdout(fit, newdata, new_levels).r_squared()[0])
+
+
+def _holdout(fit: Fit, newdata: Any, new_levels: str) -> Holdout:
+    holdout = Holdout([check_fit(fit)], Table(newdata), new_levels)
+    holdout.warn_of_lost_rows()
+    return holdout

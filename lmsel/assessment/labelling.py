@@ -1,0 +1,31 @@
+"""Names for the fits in a table."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from lmsel.errors import LmselError
+from lmsel.models.fit import Fit
+from lmsel.models.fitting import check_fit
+
+Fits: TypeAlias = Iterable[Fit] | Mapping[Hashable, Fit]
+
+
+def labelled(fits: Fits) -> dict[Hashable, Fit]:
+    """Give the fits by their keys, or else by their formulas, numbering any that repeat."""
+    if not np.iterable(fits) or isinstance(fits, str):
+        raise LmselError(f"A list or dict of fits is needed, not a {type(fits).__name__}.")
+    named: dict[Hashable, Fit] = {}
+    if isinstance(fits, Mapping):
+        named = {label: check_fit(fit) for label, fit in fits.items()}
+    else:
+        seen: Counter[str] = Counter()
+        for fit in map(check_fit, fits):
+            seen[fit.formula] += 1
+            number = seen[fit.formula]
+            named[fit.formula if number == 1 else f"{fit.formula} ({number})"] = fit
+    if not named:
+        raise LmselError("At least one fit is needed.")
+    return named

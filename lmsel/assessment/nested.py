@@ -1,0 +1,224 @@
+"""Nested cross-validation, of Bates, Hastie and Tibshirani (2023)."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lmsel.assessment.cross_validation import warn_of_absent_levels
+from lmsel.assessment.folds import Folds, Seed, check_repeats, draw_seeds, partition
+from lmsel.assessment.losses import Loss, LossLike, mean_and_se
+from lmsel.assessment.resampling import refit_on, run_all, warn_of_separation
+from lmsel.errors import LmselError, check_count
+from lmsel.formula.design import Design
+from lmsel.models.fit import Fit
+from lmsel.models.fitting import check_fit
+from lmsel.models.procedure import Refitter, Split
+from lmsel.models.significance import critical_value
+from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.threads import serial_blas
+from lmsel.progress import tracked
+
+MAX_FOLDS = 100
+_CELLS_TO_SCREEN = 10**6
+
+
+@dataclass(frozen=True, repr=False)
+class NestedCrossValidation:
+    """The result of `nested_cv`.
+
+    Attributes
+    ----------
+    estimate, se, interval
+        The fit's prediction error, with the bias of training on fewer rows taken off.
+    naive_estimate, naive_se, naive_interval
+        The same from plain cross-validation, which treats the losses as independent.
+    bias : float
+        What was taken off the mean loss of the inner folds to give `estimate`.
+
+    Examples
+    --------
+    >>> from lmsel import datasets, lm, nested_cv
+    >>> result = nested_cv(lm("y ~ bmi", datasets.load("diabetes")), repeats=5, seed=1)
+    >>> result.to_frame().index.tolist()
+    ['nested', 'naive']
+    """
+
+    estimate: float
+    se: float
+    naive_estimate: float
+    naive_se: float
+    bias: float
+    level: float
+    K: int
+    repeats: int
+    loss: Loss
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self._around(self.estimate, self.se)
+
+    @property
+    def naive_interval(self) -> tuple[float, float]:
+        return self._around(self.naive_estimate, self.naive_se)
+
+    def _around(self, estimate: float, se: float) -> tuple[float, float]:
+        margin = critical_value(self.level, math.inf) * se
+        low, high = np.clip([estimate - margin, estimate + margin], *self.loss.bounds).tolist()
+        return low, high
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give the nested and the naive results, one row each."""
+        rows = [
+            (self.estimate, self.se, *self.interval),
+            (self.naive_estimate, self.naive_se, *self.naive_interval),
+        ]
+        return pd.DataFrame(rows, ["nested", "naive"], ["estimate", "se", "lwr", "upr"])
+
+    def __float__(self) -> float:
+        return self.estimate
+
+    def __repr__(self) -> str:
+        return (
+            f"Nested {self.K}-fold cross-validation, {self.repeats} repeats: mean {self.loss.name} "
+            f"loss, with {100 * self.level:g}% intervals\n\n"
+            + self.to_frame().to_string(float_format="{:.6g}".format)
+        )
+
+
+def nested_cv(
+    fit: Fit,
+    *,
+    K: int = 10,
+    repeats: int = 50,
+    level: float = 0.9,
+    loss: LossLike = "squared",
+    groups: Any = None,
+    seed: Seed = None,
+    n_jobs: int | None = None,
+) -> NestedCrossValidation:
+    """Give an interval for the prediction error of this fit on new rows.
+
+    The usual standard error of cross-validation is too small, because each row both trains and
+    tests. This measures how far cross-validation within K - 1 folds lands from the error on the
+    remaining one. Each repeat runs the fit's whole procedure K (K + 1) / 2 times.
+
+    Parameters
+    ----------
+    fit
+        Any fit. A search or tuning is repeated on every training set.
+    K
+        The number of folds: at least 3, with two rows or groups in each.
+    repeats
+        How many times to draw the folds.
+    level
+        The coverage that the interval aims at.
+    loss, groups, seed, n_jobs
+        As for `cv_glm`.
+
+    Returns
+    -------
+    NestedCrossValidation
+
+    Examples
+    --------
+    >>> from lmsel import datasets, lm, nested_cv
+    >>> result = nested_cv(lm("y ~ .", datasets.load("diabetes")), repeats=10, seed=1)
+    >>> [round(end, -1) for end in result.interval]
+    [2630.0, 3370.0]
+    """
+    design, K = check_fit(fit).design, check_count("K", K, least=3)
+    critical_value(level, math.inf)
+    if K > MAX_FOLDS:
+        raise LmselError(f"K is past the limit of {MAX_FOLDS}: each repeat takes K^2 / 2 fits.")
+    scheme, measure = Folds.of(design, K=K, groups=groups), Loss.of(loss, design, fit.family)
+    if (units := scheme.count_units(design)) < 2 * K:
+        raise LmselError(
+            f"nested_cv needs two {'rows' if groups is None else 'groups'} in each fold, and "
+            f"there are {units:,} for K = {K}. Use fewer folds."
+        )
+    seeds = draw_seeds(seed, check_repeats("repeats", repeats))
+    schemes = [replace(scheme, seed=seed) for seed in seeds]
+    with serial_blas:
+        screened = schemes[: max(_CELLS_TO_SCREEN // (design.nobs * K), 1)]
+        splits = [s for one in screened for s in _splits(one.assign(design)[0]).values()]
+        warn_of_absent_levels(fit.procedure, design, splits)
+        run = functools.partial(_repeat, fit.procedure.refitter(design), design, measure)
+        mean = _Repeat(*np.mean(run_all(run, schemes, "Nested CV", n_jobs), axis=0).tolist())
+    warn_of_separation(round(mean.separated * len(seeds)), len(seeds) * K * (K + 1) // 2)
+    if not math.isfinite(mean.inner + mean.outer):
+        raise LmselError(f"A held-out row has no finite {measure.name} loss. Try another loss.")
+
+    # The squared error was measured for K - 1 folds' rows. It can be neither less than if the
+    # losses were independent, nor more than if each fold were a single observation.
+    se = math.sqrt(max(mean.squared_error, 0) * (K - 1) / K)
+    se = min(max(se, mean.inner_se), math.sqrt(K) * mean.inner_se)
+    # Error falls like 1 / n, so the step from K - 2 folds to K - 1 predicts the next one.
+    bias = (1 + (K - 2) / K) * (mean.inner - mean.outer)
+    estimate = float(np.clip(mean.inner - bias, *measure.bounds))
+    return NestedCrossValidation(
+        estimate, se, mean.outer, mean.outer_se, bias, level, K, len(seeds), measure
+    )
+
+
+class _Repeat(NamedTuple):
+    """Mean losses when two folds (inner) and one fold (outer) are left out of the training."""
+
+    inner: float
+    inner_se: float
+    outer: float
+    outer_se: float
+    squared_error: float
+    separated: float
+
+
+def _splits(labels: Ints) -> dict[tuple[int, int], Split]:
+    """Give a split for each pair of folds; a fold paired with itself is left out alone."""
+    folds = partition(labels)
+    splits = {(k, k): fold for k, fold in enumerate(folds)}
+    for j, k in itertools.combinations(range(len(folds)), 2):
+        splits[j, k] = Split(np.concatenate([folds[j].test, folds[k].test]))
+    return splits
+
+
+def _repeat(refitter: Refitter, design: Design, loss: Loss, scheme: Folds) -> _Repeat:
+    labels, separated = scheme.assign(design)[0], 0
+    _, y, weights, _, _ = design.outcome
+    sizes = np.bincount(labels)
+    K = len(sizes)
+    # Row k holds each row's prediction from the fit without its own fold and without fold k.
+    means = np.empty((K, design.nobs))
+    for (j, k), split in tracked(_splits(labels).items(), "Refits"):
+        refit = refit_on(refitter, split)
+        predicted, separated = refit.means(design, split.test), separated + refit.separated
+        means[k, split.test[: sizes[j]]] = predicted[: sizes[j]]
+        means[j, split.test[sizes[j] :]] = predicted[sizes[j] :]
+    losses = np.array([loss(y, mu) for mu in means])
+    if (units := scheme.units(design)) is not None:
+        losses, weights, labels = _by_unit(losses, weights, labels, units)
+
+    own = labels == np.arange(K)[:, None]
+    inner, inner_se = np.transpose(
+        [mean_and_se(losses[k, ~m], weights[~m]) for k, m in enumerate(own)]
+    )
+    held, held_se = np.transpose([mean_and_se(losses[k, m], weights[m]) for k, m in enumerate(own)])
+    outer, outer_se = mean_and_se(losses[labels, np.arange(len(labels))], weights)
+    with np.errstate(invalid="ignore"):
+        squared_error = np.mean((inner - held) ** 2 - held_se**2)
+    inner_variance = np.mean(inner_se**2) * (K - 1) / K
+    return _Repeat(
+        inner.mean(), math.sqrt(inner_variance), outer, outer_se, squared_error, separated
+    )
+
+
+def _by_unit(
+    losses: Floats, weights: Floats, labels: Ints, units: Ints
+) -> tuple[Floats, Floats, Ints]:
+    """Merge the rows of each group, since only whole groups are independent."""
+    totals = np.bincount(units, weights).astype(float)
+    merged = np.array([np.bincount(units, weights * row) for row in losses]) / totals
+    return merged, totals, labels[np.unique(units, return_index=True)[1]]

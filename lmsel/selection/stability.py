@@ -1,0 +1,187 @@
+"""How much a search's choice of terms depends on the particular rows."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmsel.assessment.folds import Seed, check_repeats, draw_seeds, row_codes
+from lmsel.assessment.resampling import run_all
+from lmsel.errors import LmselError, check_choice, check_number
+from lmsel.formula.design import Design
+from lmsel.formula.terms import Term
+from lmsel.lazy import lazy
+from lmsel.models.fit import Fit
+from lmsel.models.fitting import check_fit
+from lmsel.models.procedure import Procedure
+from lmsel.numerics.arrays import Ints
+
+_TERMS_SHOWN, _MODELS_SHOWN = 20, 5
+
+
+def chosen_terms(fit: Fit) -> dict[Term, str]:
+    """Give the terms that a fit uses, with their labels. A lasso's design holds others too."""
+    formula, used = fit.design.formula, set(fit.terms)
+    pairs = zip(formula.terms, formula.labels, strict=True)
+    return {term: label for term, label in pairs if label in used}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stability:
+    """The result of `stability`.
+
+    Examples
+    --------
+    >>> from lmsel import datasets, lm, stability, step
+    >>> fit = step(lm("y ~ bmi + ltg + age", datasets.load("diabetes")), criterion="BIC")
+    >>> stability(fit, B=20, seed=1).models.to_dict()
+    {'bmi + ltg': 1.0}
+    """
+
+    _labels: dict[Term, str]
+    _chosen: frozenset[Term]
+    _counts: Counter[frozenset[Term]]
+    method: str
+
+    @property
+    def B(self) -> int:
+        """The number of resamples."""
+        return self._counts.total()
+
+    @lazy
+    def _table(self) -> pd.DataFrame:
+        counts: Counter[Term] = Counter()
+        for model, count in self._counts.items():
+            counts.update(dict.fromkeys(model, count))
+        shares = np.array([counts[term] for term in self._labels]) / self.B
+        columns = {
+            "inclusion": shares,
+            "se": np.sqrt(shares * (1 - shares) / self.B),
+            "chosen": np.array([term in self._chosen for term in self._labels], dtype=bool),
+        }
+        table = pd.DataFrame(columns, index=pd.Index(list(self._labels.values()), name="term"))
+        return table.sort_values("inclusion", ascending=False, kind="stable")
+
+    @property
+    def inclusion(self) -> "pd.Series[float]":
+        """The share of resamples that chose each term, from the highest."""
+        return self._table["inclusion"].copy()
+
+    @property
+    def models(self) -> "pd.Series[float]":
+        """The share of resamples that chose each set of terms, from the highest."""
+        place = {term: position for position, term in enumerate(self._labels)}
+        shares = {
+            " + ".join(self._labels[term] for term in sorted(model, key=place.__getitem__))
+            or "1": count / self.B
+            for model, count in self._counts.most_common()
+        }
+        return pd.Series(shares, name="frequency").rename_axis("model")
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give each term's inclusion, its Monte Carlo error, and whether the fit itself has it."""
+        return self._table.copy()
+
+    def plot(self, *args: Any, **options: Any) -> Any:
+        """Draw the terms' inclusion with matplotlib."""
+        from lmsel.plots import plot_stability
+
+        return plot_stability(self, *args, **options)
+
+    def __repr__(self) -> str:
+        table, hidden = self._table.head(_TERMS_SHOWN), len(self._table) - _TERMS_SHOWN
+        kind = "subsamples" if self.method == "subsample" else "bootstrap samples"
+        return "\n".join(
+            [
+                f"The search, repeated on {self.B:,} {kind}\n",
+                table.rename_axis(None).to_string(float_format="{:.3f}".format),
+                *[f"... and {hidden:,} more terms"] * (hidden > 0),
+                f"\nDistinct models: {len(self._counts):,}. The fit's own has frequency "
+                f"{self._counts[self._chosen] / self.B:.3f}. The most frequent:",
+                *(f"{share:.3f}  {m}" for m, share in self.models.head(_MODELS_SHOWN).items()),
+            ]
+        )
+
+
+def stability(
+    fit: Fit,
+    *,
+    B: int = 200,
+    method: str = "subsample",
+    fraction: float | None = None,
+    groups: Any = None,
+    seed: Seed = None,
+    n_jobs: int | None = None,
+) -> Stability:
+    """Repeat a fit's search, with any tuning, on resamples of its rows, and count the choices.
+
+    Parameters
+    ----------
+    fit
+        Any fit. A penalised one chooses the terms whose coefficients are not all zero.
+    B
+        The number of resamples.
+    method
+        ``"subsample"`` draws without replacement. ``"bootstrap"`` draws with it, which lets in
+        useless terms more often than new data would, since a repeated row counts as new evidence.
+    fraction
+        The size of a resample, as a share of the data. The default is 1 for the bootstrap, and
+        otherwise 0.632, the share of rows that a bootstrap sample holds.
+    groups
+        A column's name or a label for each row. Whole groups are drawn.
+    seed, n_jobs
+        As for `cv_glm`.
+
+    Returns
+    -------
+    Stability
+
+    Examples
+    --------
+    >>> from lmsel import datasets, lm, stability, step
+    >>> fit = step(lm("y ~ bmi + ltg + age", datasets.load("diabetes")), criterion="BIC")
+    >>> stability(fit, B=20, seed=1).inclusion.to_dict()
+    {'bmi': 1.0, 'ltg': 1.0, 'age': 0.0}
+    """
+    design, seeds = check_fit(fit).design, draw_seeds(seed, check_repeats("B", B))
+    check_choice("method", method, ("subsample", "bootstrap"))
+    replace = method == "bootstrap"
+    if fraction is None:
+        fraction = 1.0 if replace else 0.632
+    units: Ints = np.arange(design.nobs)
+    if groups is not None:
+        units = pd.factorize(row_codes(groups, "groups", design)[design.sample.rows])[0]
+    total = int(units.max()) + 1
+    size = round(check_number("fraction", fraction, 0, 1) * total)
+    if not 1 < size < total + replace:
+        raise LmselError(
+            f"fraction = {fraction:g} draws {size:,} of the {total:,} "
+            f"{'rows' if groups is None else 'groups'}. A resample needs at least two, and a "
+            "subsample must leave some out."
+        )
+    run = functools.partial(_choose, fit.procedure, design, units, size, replace)
+    choices: Sequence[dict[Term, str]] = run_all(run, seeds, "Stability", n_jobs)
+
+    # Terms are told apart by their variables, since one search may write a:b and another b:a.
+    reach, own = fit.procedure.reach(design).formula, chosen_terms(fit)
+    labels = dict(zip(reach.terms, reach.labels, strict=True)) | own
+    for choice in choices:
+        labels.update({term: label for term, label in choice.items() if term not in labels})
+    return Stability(labels, frozenset(own), Counter(map(frozenset, choices)), method)
+
+
+def _choose(
+    procedure: Procedure, design: Design, units: Ints, size: int, replace: bool, seed: int
+) -> dict[Term, str]:
+    total = int(units.max()) + 1
+    drawn = np.random.default_rng(seed).choice(total, size, replace=replace)
+    # The rows keep their order, which a time-series splitter in the tuning relies on.
+    positions = np.repeat(np.arange(design.nobs), np.bincount(drawn, minlength=total)[units])
+    try:
+        return chosen_terms(procedure(design.take(positions)))
+    except LmselError as error:
+        raise LmselError(f"In a resample of {len(positions):,} rows: {error}") from error
