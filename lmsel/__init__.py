@@ -1,9 +1,14 @@
 """R-style linear models and model selection."""
 
 from lmsel import datasets
+from lmsel.assessment.comparison import compare
 from lmsel.assessment.criteria import AIC, BIC, GCV, LOOCV, AICc, Cp, RCp, extractAIC, optimism
 from lmsel.assessment.cross_validation import cv_glm
+from lmsel.assessment.decomposition import bayes_rate, bias_variance
+from lmsel.assessment.holdout import OSR2, holdout_error
+from lmsel.assessment.nested import nested_cv
 from lmsel.assessment.path import Path
+from lmsel.assessment.splitting import split
 from lmsel.errors import LmselError, LmselWarning
 from lmsel.formula.polynomials import lagrange, poly
 from lmsel.generics import coef, deviance, fitted, hatvalues, logLik, nobs, residuals, summary, vcov
@@ -25,8 +30,10 @@ from lmsel.models.influence import cooks_distance, dfbetas, dffits, rstandard, r
 from lmsel.models.intervals import confint
 from lmsel.models.prediction import predict
 from lmsel.models.simulation import simulate
+from lmsel.selection.confirmation import confirm
 from lmsel.selection.penalties import bridge, elastic_net, lasso, ridge
 from lmsel.selection.single_terms import add1, drop1
+from lmsel.selection.stability import stability
 from lmsel.selection.stepwise import step
 from lmsel.selection.subsets import best_subset, regsubsets
 from lmsel.selection.tuned_stepwise import cv_step
@@ -36,6 +43,7 @@ __all__ = [
     "BIC",
     "GCV",
     "LOOCV",
+    "OSR2",
     "AICc",
     "Cp",
     "Fit",
@@ -47,11 +55,15 @@ __all__ = [
     "add1",
     "alias",
     "anova",
+    "bayes_rate",
     "best_subset",
+    "bias_variance",
     "binomial",
     "bridge",
     "coef",
+    "compare",
     "confint",
+    "confirm",
     "cooks_distance",
     "cv_glm",
     "cv_step",
@@ -66,12 +78,14 @@ __all__ = [
     "gaussian",
     "glm",
     "hatvalues",
+    "holdout_error",
     "inverse_gaussian",
     "lagrange",
     "lasso",
     "lm",
     "logLik",
     "model_matrix",
+    "nested_cv",
     "nobs",
     "optimism",
     "poisson",
@@ -85,6 +99,8 @@ __all__ = [
     "rstandard",
     "rstudent",
     "simulate",
+    "split",
+    "stability",
     "step",
     "summary",
     "update",
