@@ -7,9 +7,10 @@ and the estimates converge to rounding level.
 import functools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from lmsel.errors import LmselError
 from lmsel.models.families import Family
@@ -20,10 +21,13 @@ from lmsel.numerics.triangle import Triangle, cholesky, gram, solve
 from lmsel.progress import Progress
 
 MAX_ITERATIONS = 200
-FULL_PRECISION = 1e-20
+FULL_PRECISION = 1e-22
 _MAX_HALVINGS = 50
 _MAX_CUT_STEPS = 12
-_STEP_INFLATION = 1e12  # a Newton step needs few digits, as the next one corrects it
+_SINGLE_INFLATION = 1e4
+_DOUBLE_INFLATION = 1e12
+_FLAT = 1e-10
+_STRIDE = 4
 
 
 class Optimum(NamedTuple):
@@ -48,11 +52,11 @@ def maximise(
 ) -> Optimum:
     """Fit columns of full rank, from `start` if it is valid.
 
-    The deviance ends within about `precision` times its mean per row of the minimum.
+    The deviance ends within about `precision` of the minimum, in relative terms.
     """
     with serial_blas, np.errstate(all="ignore"):
         if not rows.width:
-            return Optimum(np.zeros(0), _measure(family, np.zeros(0), False, rows)[0], 0)
+            return Optimum(np.zeros(0), deviance_at(rows, family, np.zeros(0)), 0)
         centre = centre_of(rows.first_block, rows.intercept)
         centred = View(rows, lambda block: block._replace(X=block.X - centre))
         optimum = None
@@ -78,79 +82,139 @@ def reweighted(family: Family, beta: Floats, block: Block) -> Block:
     return Block(block.X, residuals, block.weights * family.information(eta, mu), np.zeros(len(mu)))
 
 
-def weighted_gram(X: Floats, weights: Floats) -> Floats:
-    """Give X'WX, by the symmetric product that takes half the time when it can be used."""
-    return (
-        gram(X * np.sqrt(weights)[:, None]) if weights.min(initial=0) >= 0 else (X.T * weights) @ X
-    )
+class _Point(NamedTuple):
+    """The deviance, score and perhaps the information at some coefficients."""
+
+    deviance: float
+    score: Floats
+    hessian: Floats | None
 
 
-def _measure(
-    family: Family, beta: Floats, with_hessian: bool, rows: Rows
-) -> tuple[float, Floats | None, Floats | None]:
-    """Give the deviance, which is infinite at invalid means, the score and the information."""
+def _measure(rows: Rows, family: Family, beta: Floats, digits: DTypeLike | None) -> _Point | None:
+    """Give None at invalid means. The information is summed in the type `digits`, if any."""
 
-    def of_block(block: Block) -> tuple[float, Floats | None, Floats | None]:
+    def of_block(block: Block) -> tuple[float, Any, Floats | None]:
         X, y, weights, offset, _ = block
         eta = X @ beta + offset
         mu = family.link.inverse(eta)
         if not family.is_valid(mu):
             return math.inf, None, None
         score, curvature = family.derivatives(y, eta, mu)
-        hessian = weighted_gram(X, weights * curvature) if with_hessian else None
+        hessian = None if digits is None else _weighted_gram(X, weights * curvature, digits)
         return float(weights @ family.unit_deviance(y, mu)), (weights * score) @ X, hessian
 
-    return rows.total(of_block)
+    point = _Point(*rows.total(of_block))
+    return point if math.isfinite(point.deviance) else None
+
+
+def _weighted_gram(X: Floats, weights: Floats, digits: DTypeLike) -> Floats:
+    scaled: Floats = X.astype(digits)
+    scaled *= np.sqrt(np.abs(weights)).astype(digits)[:, None]
+    products = gram(scaled) if weights.min() >= 0 else gram(scaled) - 2 * gram(scaled[weights < 0])
+    return products.astype(float, copy=False)
+
+
+def deviance_at(rows: Rows, family: Family, beta: Floats) -> float:
+    """Give the deviance, which is infinite at invalid means."""
+    point = _measure(rows, family, beta, None)
+    return point.deviance if point else math.inf
+
+
+class _Metric:
+    """The factored information, which turns a score into a step.
+
+    A step needs few digits, as the next one corrects it. So the information of many rows is summed
+    in single precision, at twice the speed, for as long as its condition allows.
+    """
+
+    def __init__(self, rows: Rows, family: Family) -> None:
+        self.rows, self.family = rows, family
+        self.digits: DTypeLike = np.float32 if rows.nobs * rows.width**2 > 1e6 else np.float64
+        self.columns: Ints | slice = slice(None)
+
+    def refresh(self, beta: Floats, hessian: Floats) -> None:
+        R, self.columns = None, slice(None)
+        if self.digits is np.float32:
+            if hessian.diagonal().min() > 1e-25:
+                R = cholesky(hessian, _SINGLE_INFLATION)
+            if R is None:
+                self.digits = np.float64
+                hessian = cast(_Point, _measure(self.rows, self.family, beta, self.digits)).hessian  # type: ignore[assignment]
+        if R is None:
+            R = cholesky(hessian, _DOUBLE_INFLATION)
+        if R is None:
+            triangle = Triangle.of(self.rows, functools.partial(_positive, self.family, beta))
+            R, self.columns = triangle.reduced[:-1, :-1], triangle.independent
+        self.R = R
+
+    def step(self, score: Floats) -> tuple[Floats, float]:
+        """Give the Newton step, and what it should take off the deviance."""
+        effects = solve(self.R, score[self.columns], transposed=True)
+        step = np.zeros(len(score))
+        step[self.columns] = solve(self.R, effects)
+        return step, float(effects @ effects)
+
+
+def _positive(family: Family, beta: Floats, block: Block) -> Block:
+    """Weight the rows by a positive stand-in for their observed information."""
+    eta = block.X @ beta + block.offset
+    mu = family.link.inverse(eta)
+    observed = family.derivatives(block.y, eta, mu)[1]
+    weights = block.weights * np.maximum(observed, 0.01 * family.information(eta, mu))
+    return block._replace(weights=weights)
 
 
 def _newton(rows: Rows, family: Family, beta: Floats, precision: float) -> Optimum | None:
     """Iterate with step halving; give None if the start is invalid."""
-    deviance, score, hessian = _measure(family, beta, True, rows)
-    if score is None or not math.isfinite(deviance):
+    metric = _Metric(rows, family)
+    point = _measure(rows, family, beta, metric.digits)
+    if point is None:
         return None
     floor, previous, cut_steps = _deviance_floor(rows, family), 0.0, 0
     with Progress("Iterations") as progress:
         for iteration in range(1, MAX_ITERATIONS + 1):
-            if hessian is not None:
-                R, columns = _factor(rows, family, beta, hessian)
-            effects = solve(R, score[columns], transposed=True)
-            step = np.zeros(len(beta))
-            step[columns] = solve(R, effects)
-            gain = float(effects @ effects)  # what the step should take off the deviance
+            if point.hessian is not None:
+                metric.refresh(beta, point.hessian)
+            step, gain = metric.step(point.score)
             rate = min(gain / previous, 1.0) if previous else 1.0
-            unit = (abs(deviance) + floor) / rows.nobs
-            identified = len(R) == len(beta)
-            if gain * rate <= precision * unit and gain < 1e-4 * unit:
-                return Optimum(
-                    beta + step, max(deviance - gain, 0.0), iteration, identified=identified
-                )
-            if previous and rate > 0.1 and hessian is not None and gain < 1e-10 * unit * rows.nobs:
-                return Optimum(
-                    beta, max(deviance, 0.0), iteration, flat=True, identified=identified
-                )
+            size, identified = abs(point.deviance) + floor, len(metric.R) == len(beta)
+            if gain * rate <= precision * size and gain < 1e-6 * size:
+                deviance = max(point.deviance - gain, 0.0)
+                return Optimum(beta + step, deviance, iteration, identified=identified)
+            is_slow = previous > 0 and rate > 0.1 and point.hessian is not None
+            if is_slow and gain < _FLAT * size:
+                deviance = max(point.deviance, 0.0)
+                return Optimum(beta, deviance, iteration, flat=True, identified=identified)
 
             # Close to the optimum the old factor serves as well as a new one, at far less cost.
-            refresh = rate > 1e-3 or gain > 0.1 * unit
+            is_close = gain < 1e-4 * size and (rate < 1e-3 or not previous)
+            digits = None if is_close else metric.digits
+            trial = None
+            if is_slow and gain < 1e-4 * size and family.discrete:
+                # Under separation each step gains only a factor of e, so try a stride of several.
+                trial = _measure(rows, family, beta + _STRIDE * step, digits)
+                if trial and trial.deviance < point.deviance and trial.score @ step > 0:
+                    step *= _STRIDE
+                    gain /= math.exp(_STRIDE - 1)
+                else:
+                    trial = None
             was_cut = False
-            for halving in range(_MAX_HALVINGS):
-                trial = _measure(family, beta + step, refresh or halving > 0, rows)
+            for _ in range(0 if trial else _MAX_HALVINGS):
+                trial = _measure(rows, family, beta + step, digits)
                 # A small gain can drown in the deviance's rounding, but not in its slope.
-                if trial[1] is not None and (
-                    trial[0] <= deviance
-                    or (gain < unit and trial[1] @ step > -0.5 * (score @ step))
+                if trial and (
+                    trial.deviance <= point.deviance
+                    or (gain < 1e-3 * size and trial.score @ step > -0.5 * (point.score @ step))
                 ):
                     break
-                was_cut = was_cut or trial[1] is None
+                was_cut, trial, digits = was_cut or not trial, None, metric.digits
                 step /= 2
-            else:
-                break
-            beta, previous = beta + step, gain
-            deviance, score, hessian = trial
             cut_steps += was_cut
-            if cut_steps > _MAX_CUT_STEPS and _has_edge(family):
+            if trial is None or (cut_steps > _MAX_CUT_STEPS and _has_edge(family)):
                 break
+            beta, point, previous = beta + step, trial, gain
             progress.advance()
-    return Optimum(beta, deviance, iteration, converged=False, boundary=was_cut)
+    return Optimum(beta, point.deviance, iteration, converged=False, boundary=was_cut)
 
 
 def _deviance_floor(rows: Rows, family: Family) -> float:
@@ -159,25 +223,6 @@ def _deviance_floor(rows: Rows, family: Family) -> float:
     if family.discrete:
         return 0.1 * float(weights.mean())
     return 1e-8 * rows.nobs * float(np.mean(weights * y * y / family.variance(y))) + 1e-300
-
-
-def _factor(
-    rows: Rows, family: Family, beta: Floats, hessian: Floats
-) -> tuple[Floats, Ints | slice]:
-    """Factor the information, or a positive stand-in for it, and say which columns it covers."""
-    R = cholesky(hessian, _STEP_INFLATION)
-    if R is not None:
-        return R, slice(None)
-
-    def positive(block: Block) -> Block:
-        eta = block.X @ beta + block.offset
-        mu = family.link.inverse(eta)
-        observed = family.derivatives(block.y, eta, mu)[1]
-        weights = block.weights * np.maximum(observed, 0.01 * family.information(eta, mu))
-        return block._replace(weights=weights)
-
-    triangle = Triangle.of(rows, positive)
-    return triangle.reduced[:-1, :-1], triangle.independent
 
 
 def _from_scratch(rows: Rows, family: Family, precision: float) -> Optimum:
@@ -261,7 +306,7 @@ def _along_barrier(rows: Rows, family: Family, precision: float) -> Optimum:
         iterations += optimum.iterations
     assert optimum is not None
     return optimum._replace(
-        deviance=_measure(family, optimum.beta, False, rows)[0],
+        deviance=deviance_at(rows, family, optimum.beta),
         iterations=iterations,
         boundary=_touches_edge(rows, family, optimum.beta),
     )

@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 
 from lmsel.errors import LmselError
+from lmsel.formula.design import Design
 from lmsel.models.families import Family, Gaussian, Poisson
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.blocks import Block, Rows
+from lmsel.numerics.blocks import Block
 
 
 class LogLik(float):
@@ -33,10 +34,10 @@ def check_likelihood(family: Family) -> None:
         )
 
 
-def log_likelihood(rows: Rows, family: Family, beta: Floats, deviance: float, edf: float) -> float:
+def log_likelihood(design: Design, family: Family, beta: Floats, deviance: float, edf: float) -> float:
     """Give the log-likelihood, with any dispersion estimated from the deviance as R does."""
     check_likelihood(family)
-    n = rows.nobs
+    n = design.nobs
     if not family.fixed_dispersion:
         if edf >= n:
             raise LmselError(
@@ -46,11 +47,10 @@ def log_likelihood(rows: Rows, family: Family, beta: Floats, deviance: float, ed
         if deviance <= 0:
             return math.inf
     if isinstance(family, Gaussian):
-        log_weights = rows.total(lambda block: float(np.log(block.weights).sum()))
-        return (log_weights - n * (math.log(2 * math.pi * deviance / n) + 1)) / 2
+        return (design.sample.log_weight - n * (math.log(2 * math.pi * deviance / n) + 1)) / 2
     dispersion = 1.0
     if not family.fixed_dispersion:
-        dispersion = deviance / rows.total(lambda block: float(block.weights.sum()))
+        dispersion = deviance / design.sample.total_weight
 
     def of_block(block: Block) -> float:
         if isinstance(family, Poisson) and (np.abs(block.y - np.round(block.y)) > 1e-7).any():
@@ -61,4 +61,4 @@ def log_likelihood(rows: Rows, family: Family, beta: Floats, deviance: float, ed
         mu = family.link.inverse(block.X @ beta + block.offset)
         return family.log_likelihood(block, mu, dispersion)
 
-    return rows.total(of_block)
+    return design.total(of_block)

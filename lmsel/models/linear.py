@@ -35,8 +35,8 @@ class LeastSquares(Procedure):
     def __call__(self, design: Design) -> "LinearFit":
         return LinearFit(design, self)
 
-    def refitter(self, design: Design) -> Refitter:
-        return _Downdater(self(design)) if design.fixed_span else super().refitter(design)
+    def refitter(self, design: Design, known: Fit | None = None) -> Refitter:
+        return _Downdater(known or self(design)) if design.fixed_span else super().refitter(design)
 
 
 class LinearFit(Fit):
@@ -88,7 +88,7 @@ class LinearFit(Fit):
 class _Downdater(PlainRefitter):
     """Refit by taking the held-out rows out of the full fit, without reading the others."""
 
-    def __init__(self, fit: LinearFit) -> None:
+    def __init__(self, fit: Fit) -> None:
         super().__init__(fit.estimator, fit.design)
         self.fit = fit
 

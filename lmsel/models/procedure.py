@@ -60,8 +60,11 @@ class Procedure(ABC):
         """Give the design with every term that the procedure might use."""
         return design
 
-    def refitter(self, design: Design) -> Refitter:
-        """Give a function that refits on a split's training rows. Subclasses add shortcuts."""
+    def refitter(self, design: Design, known: "Fit | None" = None) -> Refitter:
+        """Give a function that refits on a split's training rows.
+
+        Subclasses add shortcuts, which may start from the `known` result on all the rows.
+        """
         return PlainRefitter(self, design)
 
 

@@ -42,7 +42,7 @@ class _SerialBlas(ContextDecorator):
                 for library in _libraries():
                     library.set_num_threads(1)
             self._depth += 1
-            return min(self._saved, default=os.cpu_count() or 1)
+            return min(self._saved) if self._saved else os.cpu_count() or 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:

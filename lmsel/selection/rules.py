@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.assessment.criteria import cp_of, gcv_of, small_sample_correction_of, total_weight
+from lmsel.assessment.criteria import cp_of, gcv_of, small_sample_correction_of
 from lmsel.assessment.leave_one_out import LeaveOneOut
 from lmsel.errors import LmselError
 from lmsel.models.significance import chi_squared_p, f_test
@@ -159,7 +159,7 @@ class Error(Minimise):
     def __init__(self, name: str, position: Position) -> None:
         self.name, self.nobs = name, position.nobs
         design = position.pool.design
-        self._weight = total_weight(design)
+        self._weight = design.sample.total_weight
         if name == "Cp":
             self._sigma2 = position.estimator(design).dispersion
             if math.isnan(self._sigma2):

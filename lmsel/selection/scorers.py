@@ -1,7 +1,6 @@
 """The deviance of a model, and of each of its neighbours, within a pool of columns."""
 
 import copy
-import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from lmsel.numerics.blocks import Block, Rows, columns_of
 from lmsel.numerics.tableau import Tableau
 from lmsel.numerics.triangle import Triangle
 
-_SEARCH_PRECISION = 1e-11  # a search compares deviances, and needs no more of the coefficients
+_SEARCH_PRECISION = 1e-13  # a search compares deviances, and needs no more of the coefficients
 _SAFETY = 1e-3  # taken off every bound, far more than its rounding
 
 
@@ -128,9 +127,20 @@ class LikelihoodScorer(LeastSquaresScorer):
     def _fit(self, jobs: Sequence[tuple[Bools, Floats | None]]) -> list[Optimum]:
         keys = [np.packbits(active).tobytes() for active, _ in jobs]
         new = {key: job for key, job in zip(keys, jobs, strict=True) if key not in self._fitted}
-        fitters = [functools.partial(_fit_columns, self.family, *job) for job in new.values()]
-        self._fitted.update(zip(new, fit_together(self.design, fitters), strict=True))
+        optima = self.design.together(self._fit_columns, new.values())
+        self._fitted.update(zip(new, optima, strict=True))
         return [self._fitted[key] for key in keys]
+
+    def _fit_columns(self, job: tuple[Bools, Floats | None]) -> Optimum:
+        active, start = job
+        columns = np.flatnonzero(active)
+        start = None if start is None else start[columns]
+        optimum = maximise(columns_of(self.design, columns), self.family, start, _SEARCH_PRECISION)
+        if not optimum.converged:
+            warn("A candidate did not converge, so the search may have passed over it wrongly.")
+        beta = np.zeros(len(active))
+        beta[columns] = optimum.beta
+        return optimum._replace(beta=beta)
 
     def trials(self, starts: Ints, widths: Ints, *, adding: bool) -> Trials:
         tableau, rank = self.tableau, super().trials(starts, widths, adding=adding).rank
@@ -151,7 +161,7 @@ class LikelihoodScorer(LeastSquaresScorer):
         without[starts[pending]] = deviance[pending]
 
         def settle(which: Ints) -> None:
-            if getattr(self.design, "out_of_core", False):
+            if self.design.out_of_core:
                 which = np.flatnonzero(pending)  # one candidate or all, the passes cost the same
             groups = [range(starts[i], starts[i] + widths[i]) for i in which]
             actives = [tableau.tried(group, adding=adding).active for group in groups]
@@ -172,22 +182,6 @@ class LikelihoodScorer(LeastSquaresScorer):
             triangle = Triangle.of(self.design, working)
             self._working = Tableau(triangle, np.flatnonzero(self.tableau.active))
         return self._working if self._working.rank == self.tableau.rank else None
-
-
-def fit_together(design: Design, fitters: Sequence[Callable[[Rows], Optimum]]) -> list[Optimum]:
-    """Run several fits on the design's rows."""
-    return [fitter(design) for fitter in fitters]
-
-
-def _fit_columns(family: Family, active: Bools, start: Floats | None, rows: Rows) -> Optimum:
-    columns = np.flatnonzero(active)
-    start = None if start is None else start[columns]
-    optimum = maximise(columns_of(rows, columns), family, start, _SEARCH_PRECISION)
-    if not optimum.converged:
-        warn("A candidate's fit did not converge, so the search may have passed over it wrongly.")
-    beta = np.zeros(len(active))
-    beta[columns] = optimum.beta
-    return optimum._replace(beta=beta)
 
 
 def _dual_bounds(

@@ -31,6 +31,7 @@ class Penalties(Candidates):
     search: Stepwise
     given: Floats | None
     parameter = "k"
+    unpenalised = True
 
     @property
     def family(self) -> Family:
