@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lmsel.errors import LmselError
-from lmsel.models.families import Family
+from lmsel.models.boundary import has_edge, touches_edge, with_barrier
+from lmsel.models.families import Family, Gaussian
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block, Rows, View, centre_of
 from lmsel.numerics.threads import serial_blas
@@ -66,8 +67,8 @@ def maximise(
         # Where a search that drifts ends up depends on its start, so it gets the standard one.
         if optimum is None or optimum.flat or not optimum.converged:
             optimum = _from_scratch(centred, family, precision)
-        if _has_edge(family) and (
-            optimum.flat or not optimum.converged or _touches_edge(centred, family, optimum.beta)
+        if has_edge(family) and (
+            optimum.flat or not optimum.converged or touches_edge(centred, family, optimum.beta)
         ):
             optimum = _along_barrier(centred, family, precision)
     beta = optimum.beta
@@ -189,32 +190,36 @@ def _newton(rows: Rows, family: Family, beta: Floats, precision: float) -> Optim
             # Close to the optimum the old factor serves as well as a new one, at far less cost.
             is_close = gain < 1e-4 * size and (rate < 1e-3 or not previous)
             digits = None if is_close else metric.digits
-            trial = None
+            # Under separation each step gains only a factor of e, so try a stride of several.
             if is_slow and gain < 1e-4 * size and family.discrete:
-                # Under separation each step gains only a factor of e, so try a stride of several.
                 trial = _measure(rows, family, beta + _STRIDE * step, digits)
                 if trial and trial.deviance < point.deviance and trial.score @ step > 0:
-                    step *= _STRIDE
-                    gain /= math.exp(_STRIDE - 1)
-                else:
-                    trial = None
+                    beta, point, previous = (
+                        beta + _STRIDE * step,
+                        trial,
+                        gain / math.e ** (_STRIDE - 1),
+                    )
+                    continue
             was_cut = False
-            for _ in range(0 if trial else _MAX_HALVINGS):
+            for _ in range(_MAX_HALVINGS):
                 trial = _measure(rows, family, beta + step, digits)
-                # A small gain can drown in the deviance's rounding, but not in its slope.
-                if trial and (
-                    trial.deviance <= point.deviance
-                    or (gain < 1e-3 * size and trial.score @ step > -0.5 * (point.score @ step))
-                ):
+                if trial and _is_progress(point, trial, step, is_small=gain < 1e-3 * size):
                     break
                 was_cut, trial, digits = was_cut or not trial, None, metric.digits
                 step /= 2
             cut_steps += was_cut
-            if trial is None or (cut_steps > _MAX_CUT_STEPS and _has_edge(family)):
+            if trial is None or (cut_steps > _MAX_CUT_STEPS and has_edge(family)):
                 break
             beta, point, previous = beta + step, trial, gain
             progress.advance()
     return Optimum(beta, point.deviance, iteration, converged=False, boundary=was_cut)
+
+
+def _is_progress(point: _Point, trial: _Point, step: Floats, *, is_small: bool) -> bool:
+    """A small gain can drown in the deviance's rounding, but not in its slope."""
+    if trial.deviance <= point.deviance:
+        return True
+    return is_small and bool(trial.score @ step > -0.5 * (point.score @ step))
 
 
 def _deviance_floor(rows: Rows, family: Family) -> float:
@@ -235,9 +240,7 @@ def _from_scratch(rows: Rows, family: Family, precision: float) -> Optimum:
         return block._replace(y=np.where(usable, working, 0), weights=np.where(usable, weights, 0))
 
     first = _newton(rows, family, Triangle.of(rows, from_responses).coefficients, precision)
-    # With the identity link these deviances can have several minima.
-    bumpy = family.link.name == "identity" and not family.discrete
-    if first is not None and (first.converged or _has_edge(family)) and not bumpy:
+    if first is not None and (first.converged or has_edge(family)) and not _is_bumpy(family):
         return first
     second = _from_constant(rows, family, precision)
     found = [optimum for optimum in (first, second) if optimum is not None]
@@ -268,45 +271,25 @@ def _constant_starts(rows: Rows, family: Family) -> Iterator[Floats]:
         yield ones.coefficients * (family.link.apply(np.float64(total / weight)) - offset)  # type: ignore[arg-type]
 
 
-def _has_edge(family: Family) -> bool:
-    """Tell whether finite coefficients can reach an invalid mean at a finite deviance."""
-    return (
-        family.discrete and not family.natural and family.link.name in ("log", "identity", "sqrt")
+def _is_bumpy(family: Family) -> bool:
+    """Tell whether the deviance often has several minima."""
+    return not family.discrete and (
+        family.link.name == "identity"
+        or (family.link.name == "inverse" and isinstance(family, Gaussian))
     )
 
 
-def _touches_edge(rows: Rows, family: Family, beta: Floats) -> bool:
-    def count(block: Block) -> int:
-        mu = family.link.inverse(block.X @ beta + block.offset)
-        gaps = family.mean_range[1] - mu
-        return int((~((gaps if family.link.name == "log" else np.minimum(mu, gaps)) > 1e-7)).sum())
-
-    return rows.total(count) > 0
-
-
 def _along_barrier(rows: Rows, family: Family, precision: float) -> Optimum:
-    """Follow the central path to an optimum that may lie on the boundary.
-
-    Moving each response a little towards the interior adds exactly a logarithmic barrier to the
-    deviance, so the interior-point method is the ordinary loop on slightly different data.
-    """
-
-    def inward(amount: float, block: Block) -> Block:
-        return block._replace(y=block.y + amount * family.variance_slope(block.y))
-
+    """Follow the central path to an optimum that may lie on the boundary."""
     optimum, iterations = None, 0
     for amount in np.geomspace(1e-1, 1e-11, 11):
-        softened = View(rows, functools.partial(inward, amount))
-        warm = optimum and _newton(softened, family, optimum.beta, precision)
-        optimum = (
-            warm
-            or _from_constant(softened, family, precision)
-            or _from_scratch(softened, family, precision)
-        )
+        problem = with_barrier(rows, family, amount)
+        warm = optimum and _newton(*problem, optimum.beta, precision)
+        optimum = warm or _from_constant(*problem, precision) or _from_scratch(*problem, precision)
         iterations += optimum.iterations
     assert optimum is not None
     return optimum._replace(
         deviance=deviance_at(rows, family, optimum.beta),
         iterations=iterations,
-        boundary=_touches_edge(rows, family, optimum.beta),
+        boundary=touches_edge(rows, family, optimum.beta),
     )

@@ -34,7 +34,9 @@ def check_likelihood(family: Family) -> None:
         )
 
 
-def log_likelihood(design: Design, family: Family, beta: Floats, deviance: float, edf: float) -> float:
+def log_likelihood(
+    design: Design, family: Family, beta: Floats, deviance: float, edf: float
+) -> float:
     """Give the log-likelihood, with any dispersion estimated from the deviance as R does."""
     check_likelihood(family)
     n = design.nobs

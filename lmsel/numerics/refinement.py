@@ -45,7 +45,9 @@ def least_squares(rows: Rows, triangle: Triangle, powers: Sequence[slice] = ()) 
         sliced = _Sliced(block, powers)
         high, rest = sliced.residuals((beta, low))
         weighted, error = _two_product(block.weights, high)
-        return weighted @ high, [*sliced.transposed_times((weighted, error + block.weights * rest))]
+        return float(weighted @ high), [
+            *sliced.transposed_times((weighted, error + block.weights * rest))
+        ]
 
     for _ in range(_ROUNDS):
         with np.errstate(all="ignore"):

@@ -51,7 +51,7 @@ class Tableau:
     def coefficients(self) -> Floats:
         """The coefficients of all the pool's columns: zero unless active."""
         scaled = self.cells[: self.rank, -1] @ self.axes[: self.rank]
-        return scaled * (self.norms[-1] / self.norms[:-1])
+        return np.asarray(scaled * (self.norms[-1] / self.norms[:-1]))
 
     def add(self, columns: range | Ints) -> None:
         for j in columns:
@@ -109,7 +109,8 @@ class Tableau:
         if self.size > self.rank:
             # An aliased column may take the place of one that leaves, so these are tried out.
             dormant = self._dormant()
-            tangled = (np.abs(self._combinations(dormant)) > NOISE).any(axis=1)
+            tangled: Bools = np.zeros_like(self.model)
+            tangled |= (np.abs(self._combinations(dormant)) > NOISE).any(axis=1)
             tangled[dormant] = True
             before = np.append(0, np.cumsum(tangled))
             for i in np.flatnonzero(before[starts + widths] > before[starts]):

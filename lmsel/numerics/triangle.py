@@ -109,7 +109,7 @@ class Triangle:
                 if left > SUSPECT or left > NOISE * (1 + np.abs(solve(R[:j, :j], R[:j, j])).sum()):
                     j += 1
                 elif len(kept := np.delete(kept, j)) > j:
-                    R = qr_delete(np.eye(len(R)), R, j, which="col", check_finite=False)[1]
+                    R = np.asarray(qr_delete(np.eye(len(R)), R, j, which="col")[1])
         return kept[:limit]
 
     @lazy
@@ -190,7 +190,7 @@ def householder(matrix: Floats) -> Floats:
 
 def solve(R: Floats, right: Floats, *, transposed: bool = False) -> Floats:
     """Solve an upper triangular system."""
-    return lapack.dtrtrs(R, right, trans=transposed)[0] if right.size else right
+    return np.asarray(lapack.dtrtrs(R, right, trans=transposed)[0]) if right.size else right
 
 
 def invert(R: Floats) -> Floats:

@@ -90,7 +90,7 @@ class StepPath(Path):
         misfits = n * np.log(deviance / n)
         if self.search.estimator == LeastSquares(as_glm=True):
             misfits += extractAIC(self._fit_at(0), k=0)[1] - misfits[0]
-        return misfits
+        return np.asarray(misfits)
 
     def _p_value(self, move: int) -> float:
         smaller, larger = sorted(self.stages[move : move + 2], key=lambda stage: stage.rank)

@@ -67,7 +67,7 @@ class Penalties(Candidates):
         return None
 
     def _could_be_simpler(self, design: Design, k: float) -> bool:
-        return np.count_nonzero(np.diff(self.coefficients(design, np.array([1e3 * k, k]))[1])) > 0
+        return bool(np.diff(self.coefficients(design, np.array([1e3 * k, k]))[1]).any())
 
     def coefficients(self, design: Design, grid: Floats) -> tuple[Design, Floats]:
         position = self.search.start(design)

@@ -10,7 +10,7 @@ from lmsel.errors import LmselError
 from lmsel.numerics.arrays import Ints
 from lmsel.progress import Progress
 from lmsel.selection.position import Move, Neighbours, Position
-from lmsel.selection.rules import Rule
+from lmsel.selection.rules import Minimise, Rule
 
 _NO_BETTER = 1e-7  # R's margin
 
@@ -64,9 +64,10 @@ def walk(
                 moved = position.copy() if may_mislead or count < len(followers) else position
                 moved.apply(move)
                 going = variants if len(group) == len(variants) else np.array(group)
-                if may_mislead and (before := rule.values(position, going)) is not None:
+                if may_mislead and isinstance(rule, Minimise):
+                    before = rule.values(position, going)
                     worse = rule.values(moved, going) >= before + _NO_BETTER * (
-                        1 + 1e-5 * np.abs(before)
+                        1 + 1e-5 * abs(before)
                     )
                     if worse.any():
                         yield Ending(going[worse], stages, position)

@@ -5,8 +5,9 @@ import warnings
 import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, minimize
+from scipy.special import xlogy
 
-from lmsel import Gamma, binomial, glm
+from lmsel import Gamma, binomial, gaussian, glm, inverse_gaussian, poisson
 
 MARGIN = 1e-9
 
@@ -42,6 +43,26 @@ def gamma_identity(rng):
     return Gamma(link="identity"), X, y, deviance, 1
 
 
+def poisson_identity(rng):
+    X = np.column_stack([np.ones(40), rng.uniform(size=(40, 2))])
+    y = rng.poisson(X @ [0.01, 2, 1])
+
+    def deviance(eta):
+        return 2 * (xlogy(y, y / eta) - y + eta), 2 * (1 - y / eta)
+
+    return poisson(link="identity"), X, y, deviance, 1
+
+
+def inverse_gaussian_inverse(rng):
+    X = np.column_stack([np.ones(40), rng.uniform(size=(40, 2))])
+    y = rng.wald(np.exp(X @ [-1, 2, 1]), 1)
+
+    def deviance(eta):
+        return (y * eta - 1) ** 2 / y, 2 * (y * eta - 1)
+
+    return inverse_gaussian(link="inverse"), X, y, deviance, 1
+
+
 def least_deviance(X, deviance, sign):
     """Minimise over the coefficients that give every linear predictor this sign."""
 
@@ -55,7 +76,10 @@ def least_deviance(X, deviance, sign):
 
 
 @pytest.mark.parametrize("seed", range(50))
-@pytest.mark.parametrize("problem", [log_binomial, gamma_inverse, gamma_identity])
+@pytest.mark.parametrize(
+    "problem",
+    [log_binomial, gamma_inverse, gamma_identity, poisson_identity, inverse_gaussian_inverse],
+)
 def test_fit_reaches_the_optimum_and_says_when_it_is_on_the_boundary(problem, seed):
     family, X, y, deviance, sign = problem(np.random.default_rng(seed))
     with warnings.catch_warnings(record=True) as caught:
@@ -66,6 +90,16 @@ def test_fit_reaches_the_optimum_and_says_when_it_is_on_the_boundary(problem, se
     assert slack.min() > -1e-12
     assert fit.deviance == pytest.approx(deviance(sign * np.maximum(slack, 1e-300))[0].sum())
     assert fit.deviance <= least_deviance(X, deviance, sign) + 1e-6
-    # A Gamma deviance is infinite on the boundary, so only the binomial optimum can lie there.
-    assert fit.boundary == (problem is log_binomial and slack.min() < 1e-6)
+    # A Gamma deviance is infinite on the boundary, so its optimum cannot lie there.
+    assert fit.boundary == (family.name != "Gamma" and slack.min() < 1e-6)
     assert ["boundary" in str(warning.message) for warning in caught] == [True] * fit.boundary
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_gaussian_inverse_fit_is_not_trapped_behind_a_pole(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(40), rng.uniform(size=(40, 2))])
+    y = rng.lognormal(X @ [-1, 2, -1])
+    fit = glm("y ~ u + v", {"y": y, "u": X[:, 1], "v": X[:, 2]}, gaussian(link="inverse"))
+    best = least_deviance(X, lambda eta: ((y - 1 / eta) ** 2, 2 * (y - 1 / eta) / eta**2), 1)
+    assert fit.deviance <= best + 1e-6
