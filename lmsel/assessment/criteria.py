@@ -19,16 +19,16 @@ from lmsel.models.comparability import check_comparable
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
 from lmsel.models.likelihood import LogLik
+from lmsel.models.linear import LEAST_REMAINDER
 from lmsel.models.procedure import Split
 from lmsel.models.significance import check_testable
 from lmsel.numerics.arrays import Floats
+from lmsel.numerics.blocks import Block
 
 
 def total_weight(design: Design) -> float:
     """Give the sum of the rows' weights."""
-    if design.sample.outcome.weights is None:
-        return design.nobs
-    return design.with_terms(()).total(lambda block: float(block.weights.sum()))
+    return design.sample.total_weight
 
 
 def small_sample_correction_of(df: Any, n: int) -> Floats:
@@ -156,7 +156,7 @@ def optimism(fit: Fit, sigma2: float | None = None) -> float:
     >>> round(optimism(lm("y.yesterday ~ poly(x, 5)", datasets.load("yesterday")), 1e-4), 6)
     4e-05
     """
-    return float(cp_of(0.0, check_fit(fit).edf, _variance(fit, sigma2), total_weight(fit.design)))
+    return float(cp_of(0.0, check_fit(fit).edf, _variance(fit, sigma2), fit.design.sample.total_weight))
 
 
 def Cp(fit: Fit, sigma2: float | None = None) -> float:
@@ -170,7 +170,7 @@ def Cp(fit: Fit, sigma2: float | None = None) -> float:
     >>> round(Cp(lm("y ~ bmi + ltg", datasets.load("diabetes"))), 1)
     3249.0
     """
-    return optimism(fit, sigma2) + fit.deviance / total_weight(fit.design)
+    return optimism(fit, sigma2) + fit.deviance / fit.design.sample.total_weight
 
 
 def RCp(fit: Fit, sigma2: float | None = None) -> float:
@@ -201,7 +201,7 @@ def GCV(fit: Fit) -> float:
     >>> round(GCV(lm("y ~ bmi + ltg", datasets.load("diabetes"))), 1)
     3249.1
     """
-    return float(gcv_of(check_fit(fit).deviance, fit.edf, fit.nobs, total_weight(fit.design)))
+    return float(gcv_of(check_fit(fit).deviance, fit.edf, fit.nobs, fit.design.sample.total_weight))
 
 
 def LOOCV(fit: Fit) -> float:
@@ -218,11 +218,29 @@ def LOOCV(fit: Fit) -> float:
     _check_least_squares(fit, "LOOCV")
     if fit.nobs < 2:
         raise LmselError("LOOCV needs at least two rows.")
+    if fit.design.out_of_core:
+        return _streamed_loocv(fit)
     shortcut = LeaveOneOut(fit)
     warn_of_absent_levels(
         fit.estimator, fit.design, [Split(np.array([i])) for i in shortcut.refits]
     )
     return shortcut.mean_squared_error
+
+
+def _streamed_loocv(fit: Fit) -> float:
+    """Give the leave-one-out error in one pass that keeps nothing for each row."""
+    residuals, leverages = fit.residual_function("pearson"), fit.leverage_function()
+
+    def squares(block: Block) -> float:
+        remainders = 1 - leverages(block)
+        if remainders.min() < LEAST_REMAINDER:
+            raise LmselError(
+                "A row alone determines a coefficient, as the only row of a level does, so leaving "
+                "it out needs a refit. On a Dask frame, use cv_glm with K folds."
+            )
+        return float(((residuals(block) / remainders) ** 2).sum())
+
+    return fit.design.total(squares) / fit.design.sample.total_weight
 
 
 def _check_least_squares(fit: Fit, name: str) -> None:

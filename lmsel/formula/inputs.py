@@ -20,6 +20,11 @@ def snapshot(data: Any) -> pd.DataFrame:
             return pd.DataFrame([data] if one_row else dict(data))
         except (ValueError, TypeError) as error:
             raise LmselError(f"The data's columns do not form a table: {error}.") from error
+    if hasattr(data, "__dask_graph__"):
+        raise LmselError(
+            "This needs its rows in memory, and a Dask frame is never collected. Pass a part that "
+            "fits, such as data.sample(frac=0.01).compute()."
+        )
     import narwhals
 
     frame = narwhals.from_native(data, eager_only=True, pass_through=True)
