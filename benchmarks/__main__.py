@@ -71,6 +71,9 @@ def run(jobs: list[Job], peers: Peers, seconds: float) -> None:
     machine, deadline = report.machine(), time.monotonic() + seconds
     if peers.mode == "reuse":
         machine += " Peers' times may be from an earlier run."
+    # A run that stops early must not leave older results to pass for its own.
+    for job in jobs:
+        results.forget(job.name, peers.folder)
     for job in jobs:
         if time.monotonic() > deadline:
             return

@@ -36,11 +36,19 @@ class Result:
 
 
 def save(result: Result, folder: Path) -> None:
-    file = folder / result.job / "result.json"
+    file = _file(result.job, folder)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(json.dumps(asdict(result), indent=1))
 
 
 def load(job: str, folder: Path) -> Result | None:
-    file = folder / job / "result.json"
+    file = _file(job, folder)
     return Result(**json.loads(file.read_text())) if file.exists() else None
+
+
+def forget(job: str, folder: Path) -> None:
+    _file(job, folder).unlink(missing_ok=True)
+
+
+def _file(job: str, folder: Path) -> Path:
+    return folder / job / "result.json"

@@ -48,8 +48,9 @@ def no_worse(family, alpha):
         if not (a <= b + 1e-10 * np.abs(b)).all():
             raise Disagreement(f"the objective is worse by up to {((a - b) / abs(b)).max():.2g}")
         if len(theirs) > 1:
-            # The peer's fits are only as good as its tolerance, and so is its error curve.
-            close(0.02)(ours[1:], theirs[1:])
+            # On wide data glmnet's error curve is 2 to 3% from the one that it gives at a tight
+            # tolerance, so no closer agreement can be asked of it.
+            close(0.05)(ours[1:], theirs[1:])
 
     return check
 
@@ -145,7 +146,7 @@ JOBS = [
         for family in ("binomial", "poisson")
         for shape in ("small", "wide")
     ),
-    # glmnet has no grouped penalty, so its time for the same columns is the nearest measure.
+    # glmnet penalises a factor column by column, so only the least error can be compared.
     Speed(
         "lasso/10-fold-factors",
         inputs.shapes()["factors"],
