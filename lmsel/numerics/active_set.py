@@ -13,7 +13,7 @@ import numpy as np
 
 from lmsel.numerics import updated_cholesky
 from lmsel.numerics.arrays import Floats, Ints
-from lmsel.numerics.compiled import add_multiple, dot, kernel
+from lmsel.numerics.compiled import add_multiple, dot, inner
 from lmsel.numerics.penalty import Penalty
 from lmsel.numerics.quadratic import Quadratic, product
 
@@ -47,7 +47,7 @@ class _Local(NamedTuple):
     bend: Floats
 
 
-@kernel
+@inner
 def _expand(penalty: Penalty, lam: float, coef: Floats, descent: Floats) -> _Local:
     """Find the support and the penalty's Hessian, and put minus its gradient in `descent`."""
     size, count, q = len(coef), 0, penalty.q
@@ -74,7 +74,7 @@ def _expand(penalty: Penalty, lam: float, coef: Floats, descent: Floats) -> _Loc
     return _Local(support[:count], group, even, bend)
 
 
-@kernel
+@inner
 def _follow(factor: Factor, loss: Quadratic, local: _Local) -> None:
     """Bring the factor's members into line with the support."""
     R, members, counts = factor
@@ -116,7 +116,7 @@ def _follow(factor: Factor, loss: Quadratic, local: _Local) -> None:
     counts[0] = size
 
 
-@kernel
+@inner
 def _direction(
     loss: Quadratic, local: _Local, factor: Factor, residual: Floats, tolerance: float
 ) -> tuple[Floats, Floats]:
@@ -165,7 +165,7 @@ def _direction(
     return step, image
 
 
-@kernel
+@inner
 def newton_step(
     loss: Quadratic,
     penalty: Penalty,

@@ -4,21 +4,27 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 from lmsel.numerics.arrays import Floats
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Sums may be reordered, so that they vectorise.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
+
 
 def kernel(function: Function) -> Function:
-    """Compile a function, letting sums be reordered so that they vectorise."""
-    compiler = numba.njit(
-        cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
-    )
-    return cast(Function, compiler(function))
+    """Compile a function that Python calls."""
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
-@kernel
+def inner(function: Function) -> Function:
+    """Let kernels call a function. It compiles faster than a kernel, having no Python entry."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+@inner
 def dot(left: Floats, right: Floats) -> float:
     """Give the inner product, without the cost of a call to BLAS."""
     total = 0.0
@@ -27,7 +33,7 @@ def dot(left: Floats, right: Floats) -> float:
     return total
 
 
-@kernel
+@inner
 def add_multiple(target: Floats, multiple: float, source: Floats) -> None:
     """Add a multiple of `source` to `target`, in place."""
     for i in range(len(target)):

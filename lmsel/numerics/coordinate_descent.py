@@ -10,14 +10,14 @@ import numpy as np
 
 from lmsel.numerics.active_set import Factor, newton_step
 from lmsel.numerics.arrays import Bools, Floats
-from lmsel.numerics.compiled import add_multiple, kernel
+from lmsel.numerics.compiled import add_multiple, inner, kernel
 from lmsel.numerics.penalty import Penalty
 from lmsel.numerics.quadratic import Quadratic, product
 
 MAX_ROUNDS = 1000
 
 
-@kernel
+@inner
 def shrink(target: float, weight: float, q: float) -> float:
     """Give the r ≥ 0 that minimises (r − target)² / 2 + weight·r^q / q."""
     if q == 1 or weight == 0 or target == 0:
@@ -43,7 +43,7 @@ def shrink(target: float, weight: float, q: float) -> float:
     return norm
 
 
-@kernel
+@inner
 def _sweep(
     loss: Quadratic,
     penalty: Penalty,

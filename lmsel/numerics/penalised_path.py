@@ -51,6 +51,7 @@ class PathSolver:
         check = _Check(self._columns, penalty)
         coef, gradient, trend, lam = self._null, self.gradient, 0 * self._null, lams[0]
         missed, done = penalty.free, 0
+        room = np.empty_like(self._columns)  # Reused, as fresh memory costs more than the copy.
         index: Ints = np.zeros(0, np.int64)
         while done < len(lams):
             batch = lams[done : done + _BATCH]
@@ -59,7 +60,7 @@ class PathSolver:
             working = missed | _likely(penalty, batch[-1], coef, forecast, index[members])
             part, chosen = penalty.select(working)
             members[:], index = np.searchsorted(chosen, index[members]), chosen
-            columns = self._columns[index]
+            columns = np.take(self._columns, index, axis=0, out=room[: len(index)], mode="clip")
             coefs, solved = loss.minimise(columns, part, batch, coef[index], factor)
             gradients, doubtful = check(loss.residuals(coefs @ columns), batch)
             doubtful &= ~working

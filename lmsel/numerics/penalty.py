@@ -34,16 +34,6 @@ class Penalty(NamedTuple):
             return np.abs(vectors)
         return np.sqrt(np.add.reduceat(vectors**2, self.starts[:-1], axis=-1))
 
-    def value(self, coef: Floats) -> float:
-        """Give the penalty at λ = 1."""
-        norms = self.norms(coef)
-        return float(self.power @ norms**self.q / self.q + self.square @ norms**2 / 2)
-
-    def tangent(self, coef: Floats) -> "Penalty":
-        """Give the lasso penalty that touches a concave one at `coef`, and keeps its zeros."""
-        slopes = np.maximum(self.norms(coef), 1e-100) ** (self.q - 1)
-        return self._replace(power=self.power * slopes, q=1.0)
-
     def select(self, groups: Bools) -> tuple["Penalty", Ints]:
         """Give the penalty on some groups, and the positions of their coefficients."""
         sizes = self.sizes

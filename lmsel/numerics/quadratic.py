@@ -9,7 +9,7 @@ values, and H is never formed, which suits wide data.
 from typing import NamedTuple
 
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.compiled import dot, kernel
+from lmsel.numerics.compiled import dot, inner
 
 
 class Quadratic(NamedTuple):
@@ -21,7 +21,7 @@ class Quadratic(NamedTuple):
     slope: Floats
 
 
-@kernel
+@inner
 def product(vectors: Floats, gram: bool, j: int, image: Floats) -> float:
     """Give element j of Hδ, from the image of δ."""
     return float(image[j]) if gram else dot(vectors[j], image)

@@ -7,17 +7,17 @@ loop runs along one.
 import math
 
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.compiled import add_multiple, dot, kernel
+from lmsel.numerics.compiled import add_multiple, dot, inner
 
 
-@kernel
+@inner
 def _forward(R: Floats, size: int, vector: Floats) -> None:
     for i in range(size):
         vector[i] /= R[i, i]
         add_multiple(vector[i + 1 : size], -vector[i], R[i, i + 1 : size])
 
 
-@kernel
+@inner
 def solve(R: Floats, size: int, vector: Floats) -> None:
     """Overwrite `vector` with the solution of R'R x = vector."""
     _forward(R, size, vector)
@@ -25,7 +25,7 @@ def solve(R: Floats, size: int, vector: Floats) -> None:
         vector[i] = (vector[i] - dot(R[i, i + 1 : size], vector[i + 1 : size])) / R[i, i]
 
 
-@kernel
+@inner
 def append(R: Floats, size: int, column: Floats, floor: float) -> bool:
     """Add the matrix's next `column`, which is overwritten; say if its pivot reached `floor`."""
     _forward(R, size, column)
@@ -37,7 +37,7 @@ def append(R: Floats, size: int, column: Floats, floor: float) -> bool:
     return bool(pivot > floor)
 
 
-@kernel
+@inner
 def remove(R: Floats, size: int, position: int) -> None:
     """Take out one column, and restore the triangle by Givens rotations."""
     for i in range(size):

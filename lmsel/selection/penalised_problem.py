@@ -47,29 +47,6 @@ class Shrinkage:
         return self.alpha == 0 and self.family.is_least_squares
 
 
-@dataclass(frozen=True)
-class _MeanDeviance:
-    """Half the weighted mean deviance; see `penalised_losses.Likelihood`."""
-
-    family: Family
-    y: Floats
-    shares: Floats
-    offset: Floats
-
-    def _means(self, predictor: Floats) -> tuple[Floats, Floats]:
-        eta = predictor + self.offset
-        return eta, self.family.link.inverse(eta)
-
-    def value(self, predictor: Floats) -> float:
-        return float(self.shares @ self.family.unit_deviance(self.y, self._means(predictor)[1])) / 2
-
-    def score(self, predictor: Floats) -> Floats:
-        return self.shares * self.family.derivatives(self.y, *self._means(predictor))[0]
-
-    def information(self, predictor: Floats) -> Floats:
-        return self.shares * self.family.information(*self._means(predictor))
-
-
 class Problem:
     """One design under one penalty, in standardised coordinates, whose coefficients are `theta`.
 
@@ -80,23 +57,19 @@ class Problem:
         if not design.width:
             raise LmselError("The formula has no columns to penalise.")
         self.shrinkage, self.design = shrinkage, design
-        self._likelihood: _MeanDeviance | None = None
-        if shrinkage.family.is_least_squares and design.nobs > design.width:
+        self._is_glm = not shrinkage.family.is_least_squares
+        if not self._is_glm and design.nobs > design.width:
             R = design.triangle.R
             self.weight = float(R[0, 0] ** 2) if design.intercept else total_weight(design)
             X, y, root = R[:, :-1], R[:, -1], np.full(len(R), self.weight**-0.5)
         else:
             _, y, weights, offset, _ = design.outcome
             self.weight = float(weights.sum())
-            X, root = design.X, np.sqrt(weights / self.weight)
-            if shrinkage.family.is_least_squares:
-                y = y - offset
-            else:
-                self._likelihood = _MeanDeviance(shrinkage.family, y, root**2, offset)
+            X, y, root = design.X, y - offset, np.sqrt(weights / self.weight)
         groups = [] if shrinkage.by_column else term_groups(design)
         self.basis = standardise(X.T, root, intercept=design.intercept, groups=groups)
-        self._columns, self._level = self.basis.columns, 0.0
-        if self._likelihood:
+        self._columns, self._root, self._level = self.basis.columns, root, 0.0
+        if self._is_glm:
             self._columns /= root
             return
         self._y = y * root
@@ -139,34 +112,39 @@ class Problem:
         count, rows = self._columns.shape
         if self.shrinkage.alpha or not resolvable(self.penalty.square):
             return None
-        if self._likelihood is None:
+        if not self._is_glm:
             return Spectrum.of(self._columns, self.penalty.square)
-        root = np.sqrt(self._likelihood.shares)
-        return Spectrum.of(self._columns * root, self.penalty.square) if count > rows else None
+        return (
+            Spectrum.of(self._columns * self._root, self.penalty.square) if count > rows else None
+        )
 
     @lazy
     def _solver(self) -> "PathSolver":
         from lmsel.numerics.penalised_losses import Deviance, SquaredError
         from lmsel.numerics.penalised_path import PathSolver
+        from lmsel.numerics.proximal_newton import MODELS, Responses
 
-        columns, penalty, likelihood = self._columns, self.penalty, self._likelihood
+        columns, penalty = self._columns, self.penalty
         if penalty.q <= 1 == self.shrinkage.alpha:
             # Copies could split a coefficient in any way, so the first takes it all, as in `lm`.
             weights = np.repeat(penalty.power * (penalty.sizes == 1), penalty.sizes)
             columns[repeats(columns, weights)] = 0
         start = np.zeros(len(columns))
-        if likelihood is None:
+        if not self._is_glm:
             return PathSolver(columns, SquaredError(self._y), penalty, start)
-        family, shares = likelihood.family, likelihood.shares
+        family, shares = self.shrinkage.family, self._root**2
+        _, y, _, offset, _ = self.design.outcome
+        model = MODELS.index(f"{family.distribution} {family.link.name}")
+        responses = Responses(model, np.array(y), shares, np.array(offset))
         if self.design.intercept:
-            mean = family.start(shares @ likelihood.y, np.array(self.design.nobs))
-            start[0] = family.link.apply(mean) - shares @ likelihood.offset
+            mean = family.start(shares @ y, np.array(self.design.nobs))
+            start[0] = family.link.apply(mean) - shares @ offset
         predictor = start[0] * columns[0]
         if self.spectrum:
             columns, stiffness = self.spectrum.directions @ columns, self.spectrum.stiffness
             penalty = Penalty(np.arange(len(columns) + 1), 0 * stiffness, stiffness, 1.0)
             start = (columns @ (shares * predictor)) * (stiffness == 0)
-        return PathSolver(columns, Deviance(likelihood, predictor), penalty, start)
+        return PathSolver(columns, Deviance(responses, predictor), penalty, start)
 
     @lazy
     def grid(self) -> Floats:
@@ -181,7 +159,7 @@ class Problem:
     def _ends(self, ratio: float) -> tuple[float, float]:
         penalty, alpha, q = self.penalty, self.shrinkage.alpha, self.shrinkage.q
         held = ~penalty.free
-        curvature = self._solver.loss.curvature if self._likelihood else 1.0
+        curvature = self._solver.loss.curvature if self._is_glm else 1.0
         if alpha == 0:
             weights = penalty.square[held]
             return curvature / _SHRUNK / weights.min(), curvature * ratio / weights.max()
@@ -201,7 +179,7 @@ class Problem:
     def solve(self, lams: Floats) -> tuple[Floats, Bools]:
         """Give a row of `theta` for each of a decreasing `lams`, and whether it converged."""
         spectrum = self.spectrum
-        if spectrum and self._likelihood is None:
+        if spectrum and not self._is_glm:
             effects = spectrum.directions @ (self._columns @ self._y)
             theta = (spectrum.shrinkage(lams) * effects) @ spectrum.directions
             return theta, np.ones(len(lams), dtype=bool)
@@ -227,9 +205,10 @@ class Problem:
         """Give the deviance of each row of `theta`."""
         used = np.flatnonzero(theta.any(axis=0))
         theta, columns = theta[:, used], self._columns[used]
-        if self._likelihood:
-            halves = [self._likelihood.value(row @ columns) for row in theta]
-            return 2 * self.weight * np.maximum(halves, 0)
+        if self._is_glm:
+            family, (_, y, weights, offset, _) = self.shrinkage.family, self.design.outcome
+            means = (family.link.inverse(row @ columns + offset) for row in theta)
+            return np.maximum([weights @ family.unit_deviance(y, mu) for mu in means], 0)
         return self.weight * lengths((self._y - theta @ columns).T) ** 2
 
     def degrees_of_freedom(self, theta: Floats, lams: Floats) -> Floats:
@@ -248,8 +227,9 @@ class Problem:
         inside = (norms > 0) | (lam * penalty.power == 0)
         part, used = penalty.select(inside)
         columns, theta = self._columns[used], theta[used]
-        if self._likelihood:
-            columns *= np.sqrt(self._likelihood.information(theta @ columns))
+        if self._is_glm:
+            family, eta = self.shrinkage.family, theta @ columns + self.design.outcome.offset
+            columns *= self._root * np.sqrt(family.information(eta, family.link.inverse(eta)))
         with np.errstate(all="ignore"):
             pulls = np.nan_to_num(part.power * norms[inside] ** (q - 2))
         stiffness = np.repeat(part.square + pulls, part.sizes)

@@ -153,7 +153,7 @@ def bridge(formula: object, data: Any, *, q: float, **options: Unpack[Options]) 
     >>> from lmsel import bridge, datasets
     >>> fit = bridge("y ~ .", datasets.load("diabetes"), q=0.5, lam=20)
     >>> fit.terms, fit.optimal
-    (['bmi', 'map', 'ltg'], False)
+    (['bmi', 'ltg'], False)
     """
     q = check_number("q", q, 0, MAX_Q)
     if q not in (0, 1, 2):

@@ -72,5 +72,7 @@ def _on_every_cell(design: Design, terms: Sequence[int]) -> Floats:
             codings = [np.eye(width + 1)[1:]] * len(coded)
         absent = np.ones((1, codings[0].shape[1]))
         parts = [own if text in c.term else absent for c, own in zip(coded, codings, strict=True)]
-        blocks = [np.kron(part, block) for part, block in zip([absent, *parts], blocks, strict=True)]
+        blocks = [
+            np.kron(part, block) for part, block in zip([absent, *parts], blocks, strict=True)
+        ]
     return np.vstack(blocks)

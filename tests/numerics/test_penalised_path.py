@@ -2,28 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special
 
 from lmsel.numerics import updated_cholesky
 from lmsel.numerics.coordinate_descent import shrink
 from lmsel.numerics.penalised_losses import Deviance, SquaredError
 from lmsel.numerics.penalised_path import PathSolver
 from lmsel.numerics.penalty import Penalty
+from lmsel.numerics.proximal_newton import Responses
 from lmsel.numerics.ridge import Spectrum
-
-
-class Logistic:
-    def __init__(self, y):
-        self.y = y
-
-    def value(self, predictor):
-        return np.mean(np.logaddexp(0, predictor) - self.y * predictor)
-
-    def score(self, predictor):
-        return (self.y - special.expit(predictor)) / len(self.y)
-
-    def information(self, predictor):
-        return special.expit(predictor) * special.expit(-predictor) / len(self.y)
 
 
 def unit_columns(rng, count, rows, correlation=0.5):
@@ -55,7 +41,7 @@ def test_kkt_conditions_hold_along_the_path(
     weights = rng.choice([0.2, 1.0, 4.0], groups)
     if logistic:
         columns *= rows**0.5
-        loss = Deviance(Logistic(1.0 * (y > 0)), np.zeros(rows))
+        loss = Deviance(Responses(0, 1.0 * (y > 0), np.full(rows, 1 / rows), 0 * y), 0 * y)
     else:
         loss, weights[0] = SquaredError(y), 0
     penalty = Penalty(np.cumsum([0, *sizes]), alpha * weights, (1 - alpha) * weights, 1.0)

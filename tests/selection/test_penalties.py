@@ -126,7 +126,14 @@ def objective(fit, q):
 
 @pytest.mark.parametrize("q", [1.2, 1.5, 2, 3, 8])
 @pytest.mark.parametrize(
-    "family", ["gaussian", "binomial", lmsel.binomial("probit"), "poisson", lmsel.Gamma("log")]
+    "family",
+    [
+        "gaussian",
+        "binomial",
+        *map(lmsel.binomial, ["probit", "cloglog"]),
+        "poisson",
+        lmsel.Gamma("log"),
+    ],
 )
 def test_a_convex_bridge_matches_a_general_optimiser(q, family):
     data = simulated(40, 4)
