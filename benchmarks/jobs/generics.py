@@ -1,12 +1,13 @@
 """What is asked of a fit. Each time includes the fit, since both sides defer some of its work."""
 
+import io
 from functools import partial
 
 import numpy as np
 
 import lmsel
 from benchmarks import inputs
-from benchmarks.harness.checks import close
+from benchmarks.harness.checks import close, yardstick
 from benchmarks.harness.job import Speed
 from benchmarks.harness.sides import Python, R
 
@@ -43,6 +44,15 @@ def printed_summary(fit, _):
     summary = lmsel.summary(fit)
     str(summary)
     return summary.coefficients
+
+
+def drawn_diagnostics(fit, _):
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+    fit.plot()
+    plt.savefig(io.BytesIO(), format="png")
+    plt.close()
 
 
 def predict_job(name, data, rows, formula="y ~ ."):
@@ -111,6 +121,13 @@ JOBS = [
         lambda fit, _: fit.hat_matrix(),
         "tcrossprod(qr.Q(fit$qr))",
         shapes=["small", "wide"],
+    ),
+    *on_each_shape(
+        "plot",
+        drawn_diagnostics,
+        "png(tempfile(), 900, 700); par(mfrow = c(2, 2)); plot(fit); dev.off()",
+        shapes=["small", "tall"],
+        check=yardstick,
     ),
     Speed(
         "alias/factors",
