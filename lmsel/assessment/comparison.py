@@ -1,13 +1,13 @@
 """A table of fits against criteria, and the choice among them as a procedure."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.folds import Folds, Seed, draw_seeds
+from lmsel.assessment.folds import Folds, draw_seeds
 from lmsel.assessment.labelling import Fits, labelled
 from lmsel.assessment.losses import Loss, LossLike
 from lmsel.assessment.path import Path
@@ -19,6 +19,7 @@ from lmsel.assessment.scoreboard import (
     Rules,
     Scoreboard,
 )
+from lmsel.display import TextTable, abridged
 from lmsel.errors import LmselError, check_choice, check_number, listing
 from lmsel.formula.design import Design
 from lmsel.formula.table import Table
@@ -26,6 +27,7 @@ from lmsel.models.families import Family
 from lmsel.models.fit import Fit
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
+from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
 
 _USUAL = ("MSE", "Cp", "GCV", "LOOCV", "AIC", "AICc", "BIC", "CV")
@@ -92,7 +94,8 @@ def compare(
     schemes: tuple[Folds, ...] = ()
     if "CV" in wanted:
         layout = {"K": K, "folds": folds, "groups": groups, "stratify": stratify}
-        seed = draw_seeds(seed, 1)[0] if not isinstance(seed, int) else seed
+        # A whole number is passed on as it is, so that cv_glm draws the same folds from it.
+        seed = seed if isinstance(seed, int | np.integer) else draw_seeds(seed, 1)[0]
         schemes = tuple(Folds.of(m.design, **layout, repeats=repeats, seed=seed) for m in models)
     rules = Rules(
         Loss.of(loss, models[0].design, models[0].family),
@@ -216,11 +219,9 @@ class Comparison(Path):
         return pd.Series(picked, index=self.criteria, name="pick")
 
     def scores(self, criterion: str) -> Floats:
-        return (
-            self._board[criterion].copy()
-            if criterion in ALL_CRITERIA
-            else super().scores(criterion)
-        )
+        if criterion in ALL_CRITERIA:
+            return self._board[criterion].copy()
+        return super().scores(criterion)
 
     def best_position(self, criterion: str) -> int:
         check_choice("criterion", criterion, ALL_CRITERIA)
@@ -268,11 +269,13 @@ class Comparison(Path):
             notes.append(f"Fits that a search chose are flattered by {listing(blind)}. Go by CV.")
         return notes
 
-    def __repr__(self) -> str:
-        picks = self.picks
+    def _parts(self) -> Iterator[str | TextTable]:
+        yield from super()._parts()
         by_label: dict[Hashable, list[Hashable]] = {}
-        for name, label in picks.items():
+        for name, label in self.picks.items():
             by_label.setdefault(label, []).append(name)
-        lines = [f"Best by {listing(names, 20)}: {label}" for label, names in by_label.items()]
-        table = self._table.to_string(float_format="{:.6g}".format, line_width=100)
-        return "\n".join([table, "", *lines, *self.notes])
+        yield "\n".join(
+            f"Best by {listing(names, 20)}: {abridged(str(label))}"
+            for label, names in by_label.items()
+        )
+        yield from self.notes

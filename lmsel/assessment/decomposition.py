@@ -2,16 +2,17 @@
 
 import functools
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.folds import Seed, check_repeats, draw_seeds, values_in_use
+from lmsel.assessment.folds import check_repeats, draw_seeds, values_in_use
 from lmsel.assessment.labelling import Fits, labelled
 from lmsel.assessment.resampling import run_all
+from lmsel.display import Displayed, TextTable
 from lmsel.errors import LmselError, check_number
 from lmsel.formula.design import Design
 from lmsel.formula.table import read_column
@@ -21,6 +22,7 @@ from lmsel.models.fit import Fit
 from lmsel.models.linear import LeastSquares
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
+from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
 from lmsel.progress import tracked
 
@@ -74,7 +76,7 @@ def _quantity(name: str, description: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BiasVariance:
+class BiasVariance(Displayed):
     """The result of `bias_variance`. For several fits, each quantity is a Series.
 
     Examples
@@ -86,7 +88,7 @@ class BiasVariance:
     5
     """
 
-    _parts: Mapping[Hashable, _Decomposition]
+    _by_fit: Mapping[Hashable, _Decomposition]
     single: bool
     draws: int
     """The number of simulated responses, or 0 if every result is exact."""
@@ -102,21 +104,21 @@ class BiasVariance:
     @property
     def se(self) -> Any:
         """The Monte Carlo error of each quantity; zero where it is exact."""
-        table = self._table([part.se for part in self._parts.values()])
+        table = self._table([part.se for part in self._by_fit.values()])
         return table.iloc[0].rename("se") if self.single else table
 
     @property
     def pointwise(self) -> pd.DataFrame:
         """Each row's true mean, and the bias, variance and covariance with y of its fitted mean."""
-        frames = {label: part.by_row() for label, part in self._parts.items()}
+        frames = {label: part.by_row() for label, part in self._by_fit.items()}
         return next(iter(frames.values())) if self.single else pd.concat(frames)
 
     def _table(self, rows: list[Floats]) -> pd.DataFrame:
-        return pd.DataFrame(np.array(rows), pd.Index(list(self._parts)), QUANTITIES)
+        return pd.DataFrame(np.array(rows), pd.Index(list(self._by_fit)), QUANTITIES)
 
     def to_frame(self) -> pd.DataFrame:
         """Give a row for each fit. After a simulation, columns ending in ``_se`` follow."""
-        parts = self._parts.values()
+        parts = self._by_fit.values()
         table = self._table([part.pointwise.totals(part.truth) for part in parts])
         if not self.draws:
             return table
@@ -129,14 +131,14 @@ class BiasVariance:
 
         return plot_bias_variance(self, *args, **options)
 
-    def __repr__(self) -> str:
+    def _parts(self) -> Iterator[str | TextTable]:
         method = f"from {self.draws:,} simulated responses" if self.draws else "exact"
+        yield f"Bias and variance at fixed predictors ({method})"
         table = self.to_frame()
         if self.single:
             table = pd.DataFrame({"value": table.iloc[0][list(QUANTITIES)]})
             table = table.assign(se=self.se) if self.draws else table
-        text = table.to_string(float_format="{:.4g}".format)
-        return f"Bias and variance at fixed predictors ({method})\n\n{text}"
+        yield TextTable.of(table)
 
 
 def bias_variance(

@@ -1,7 +1,7 @@
 """Ways to cut rows into training and test sets. They know nothing of models."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,19 +14,10 @@ from lmsel.formula.table import Table
 from lmsel.formula.values import Factor, numeric_column
 from lmsel.models.procedure import Split
 from lmsel.numerics.arrays import Ints
-
-Seed: TypeAlias = int | np.random.Generator | None
+from lmsel.numerics.seeds import Seed, generator
 
 MAX_STRATA = 20
 MAX_REPEATS = 100_000
-
-
-def generator(seed: Seed) -> np.random.Generator:
-    """Give the random generator for a seed. None gives a fresh one."""
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError) as error:
-        raise LmselError(f"seed must be a whole number of at least 0, not {seed!r}.") from error
 
 
 def draw_seeds(seed: Seed, count: int) -> list[int]:
@@ -111,6 +102,7 @@ class Folds:
     def assign(self, design: Design) -> list[Ints]:
         """Give, for each repeat, the fold of each of the design's rows, numbered from 0."""
         rows = design.sample.rows
+        assignments: list[Ints]
         if self.labels is not None:
             assignments = [pd.factorize(self.labels[rows], sort=True)[0]]
         else:
@@ -176,7 +168,7 @@ def shuffled_ranks(
     order = random.permutation(count)
     if strata is not None:
         if units is not None:
-            strata = np.bincount(units, strata) / np.bincount(units)  # type: ignore[assignment]
+            strata = np.bincount(units, strata) / np.bincount(units)
         order = order[np.argsort(strata[order], kind="stable")]  # type: ignore[index]
     ranks = np.empty(count, dtype=np.intp)
     ranks[order] = np.arange(count)

@@ -28,7 +28,7 @@ class Holdout:
         ]
         means: Floats = np.array([series.to_numpy() for series in predicted])
         rows = self.design.sample.rows
-        scored = ~np.isnan(means).any(axis=0)[rows]
+        scored = ~np.isnan(means[:, rows]).any(axis=0)
         if not scored.any():
             raise LmselError("No row of newdata has both a response and a prediction.")
         _, y, weights, _, _ = self.design.outcome

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,16 +11,18 @@ import numpy as np
 import pandas as pd
 
 from lmsel.assessment.cross_validation import warn_of_absent_levels
-from lmsel.assessment.folds import Folds, Seed, check_repeats, draw_seeds, partition
+from lmsel.assessment.folds import Folds, check_repeats, draw_seeds, partition
 from lmsel.assessment.losses import Loss, LossLike, mean_and_se
 from lmsel.assessment.resampling import refit_on, run_all, warn_of_separation
-from lmsel.errors import LmselError, check_count
+from lmsel.display import Displayed, TextTable
+from lmsel.errors import LmselError, check_count, counted
 from lmsel.formula.design import Design
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
 from lmsel.models.procedure import Refitter, Split
 from lmsel.models.significance import critical_value
 from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
 from lmsel.progress import tracked
 
@@ -28,7 +31,7 @@ _CELLS_TO_SCREEN = 10**6
 
 
 @dataclass(frozen=True, repr=False)
-class NestedCrossValidation:
+class NestedCrossValidation(Displayed):
     """The result of `nested_cv`.
 
     Attributes
@@ -82,12 +85,12 @@ class NestedCrossValidation:
     def __float__(self) -> float:
         return self.estimate
 
-    def __repr__(self) -> str:
-        return (
-            f"Nested {self.K}-fold cross-validation, {self.repeats} repeats: mean {self.loss.name} "
-            f"loss, with {100 * self.level:g}% intervals\n\n"
-            + self.to_frame().to_string(float_format="{:.6g}".format)
+    def _parts(self) -> Iterator[str | TextTable]:
+        yield (
+            f"Nested {self.K}-fold cross-validation, {counted(self.repeats, 'repeat')}: mean "
+            f"{self.loss.name} loss, with {100 * self.level:g}% intervals"
         )
+        yield TextTable.of(self.to_frame())
 
 
 def nested_cv(

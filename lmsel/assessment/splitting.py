@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.folds import Seed, generator, label_codes, shuffled_ranks, values_by_row
+from lmsel.assessment.folds import label_codes, shuffled_ranks, values_by_row
 from lmsel.errors import LmselError, check_number
 from lmsel.formula.encoding import Options
 from lmsel.formula.table import Table
 from lmsel.numerics.arrays import Ints
+from lmsel.numerics.seeds import Seed, generator
 
 
 def split(

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from lmsel.assessment.comparison import Compared
-from lmsel.assessment.path import Pick
 from lmsel.assessment.scoreboard import ON_NEW_DATA
 from lmsel.errors import LmselError, counted, listing
 from lmsel.formula.building import design_on
@@ -20,7 +19,7 @@ from lmsel.models.procedure import Procedure
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.overlap import copied_rows
 from lmsel.selection.stability import chosen_terms
-from lmsel.selection.tuning import Tuned
+from lmsel.selection.tuning import Candidates, Validation
 
 
 def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool = True) -> Fit:
@@ -67,29 +66,21 @@ def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool 
                 f"{listing(sample.outcome.classes) or 'numbers'} in the fit. Code them alike."
             )
         if check_overlap:
-            _refuse_seen_rows(fit, Table(table.frame.take(design.sample.rows)))
+            _refuse_seen_rows(fit, table)
         return announced(estimator_for(fit.family, as_glm=fit.is_glm)(design))
 
 
 def _refuse_seen_rows(fit: Fit, new: Table) -> None:
     sample, formula = fit.design.sample, fit.procedure.reach(fit.design).formula
     assert formula.response is not None
-    response = dict.fromkeys(names_in(formula.response))
+    response = list(names_in(formula.response))
     nodes = map(formula.variables.__getitem__, (*formula.predictors, *formula.offsets))
-    predictors = dict.fromkeys(name for node in nodes for name in names_in(node))
+    predictors = [name for node in nodes for name in names_in(node)]
     sources = [("the fit was trained on", sample.encoding.table, sample.rows)]
     for table in _validation_frames(fit.procedure):
         sources.append(("the fit was tuned or chosen on", table, np.arange(table.size)))
     for role, old, rows in sources:
-        shared = {*old.names} & {*new.names}
-        copies = copied_rows(
-            old,
-            rows,
-            new,
-            [name for name in response if name in shared],
-            [name for name in predictors if name in shared and name not in response],
-        )
-        if len(copies):
+        if len(copies := copied_rows(old, rows, new, response, predictors)):
             raise LmselError(
                 f"newdata holds {counted(len(copies), 'row')} that {role}, starting at "
                 f"{new.row_name(int(copies[0]))}. Tests are valid only on rows that the search "
@@ -98,15 +89,16 @@ def _refuse_seen_rows(fit: Fit, new: Table) -> None:
             )
 
 
-def _validation_frames(procedure: Procedure) -> Iterator[Table]:
-    """Yield the frames, beside the training data, that steered a procedure's choice."""
-    match procedure:
-        case Pick():
-            yield from _validation_frames(procedure.search)
-        case Tuned() if isinstance(procedure.validation.source, Table):
-            yield procedure.validation.source
+def _validation_frames(part: object) -> Iterator[Table]:
+    """Yield the frames, beside the training data, that steered any stage of a procedure."""
+    match part:
+        case Validation(source=Table() as frame):
+            yield frame
         case Compared():
-            if procedure.rules.newdata is not None and procedure.criterion in ON_NEW_DATA:
-                yield procedure.rules.newdata
-            for _, candidate in procedure.candidates.values():
+            if part.rules.newdata is not None and part.criterion in ON_NEW_DATA:
+                yield part.rules.newdata
+            for _, candidate in part.candidates.values():
                 yield from _validation_frames(candidate)
+        case Procedure() | Candidates():
+            for member in vars(part).values():
+                yield from _validation_frames(member)

@@ -4,6 +4,7 @@ Equal rows prove nothing alone: discrete data repeats itself, and a replicated e
 its predictors. So each test here asks whether independent samples could agree so well.
 """
 
+import contextlib
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from lmsel.errors import LmselError
 from lmsel.formula.table import Table
 from lmsel.formula.values import Factor, level_text
 from lmsel.numerics.arrays import Bools, Floats, Ints
@@ -65,23 +67,33 @@ class _Column(NamedTuple):
 def copied_rows(
     old: Table, rows: Ints, new: Table, response: Sequence[str], predictors: Sequence[str]
 ) -> Ints:
-    """Give the positions of the new rows that, in these columns, copy any of the old `rows`."""
-    none = np.empty(0, dtype=np.intp)
+    """Give the positions of the new rows that copy any of the old `rows`.
+
+    Rows are compared in the model's columns, so that a change to another hides no copy. Where that
+    leaves equal rows unexplained, the other shared columns, such as an identifier, may settle it.
+    """
+    modelled = dict.fromkeys([*response, *predictors])
+    others = [name for name in old.names if name not in modelled]
+    labels = old.frame.index[rows], new.frame.index
     whole = design = _Codes(np.zeros(len(rows), np.intp), np.zeros(new.size, np.intp))
-    columns = []
-    for name in (*response, *predictors):
-        columns.append(_read(old, rows, new, name))
-        whole = whole.refined(columns[-1].codes)
-        if not whole.matched().any():
-            return none
-        if name not in response:
-            design = design.refined(columns[-1].codes)
-    same_label = _kept_labels(whole, old.frame.index[rows], new.frame.index)
-    if len(same_label):
-        return same_label
-    if _is_rearrangement(whole) or _is_crowded(whole, design):
-        return np.flatnonzero(whole.matched())
-    return none if whole.repeats() else _fingerprinted(whole, columns)
+    columns: dict[str, _Column] = {}
+    for names in (modelled, others):
+        for name in (name for name in names if name in old and name in new):
+            with contextlib.suppress(LmselError):  # a column that no model could use, such as lists
+                columns[name] = _read(old, rows, new, name)
+                whole = whole.refined(columns[name].codes)
+                design = design if name in response else design.refined(columns[name].codes)
+            if not whole.matched().any():
+                return np.empty(0, dtype=np.intp)
+        if len(copies := _kept_labels(whole, *labels)):
+            break
+        is_replicated = _is_replicated(whole, design)
+        if _is_rearrangement(whole) or (not is_replicated and _chance_of_sharing(whole) < CHANCE):
+            return np.flatnonzero(whole.matched())
+        telling = [columns[name] for name in columns if name in response or not is_replicated]
+        if not whole.repeats() and len(copies := _fingerprinted(whole, telling)):
+            break
+    return copies
 
 
 def _read(old: Table, rows: Ints, new: Table, name: str) -> _Column:
@@ -106,16 +118,15 @@ def _as_text(column: Floats | Factor) -> Any:
 
 def _kept_labels(whole: _Codes, old: "pd.Index[Any]", new: "pd.Index[Any]") -> Ints:
     """Find rows of one frame: every label that both sides have comes with the same contents."""
-    labels = _Codes.of(old.to_flat_index().append(new.to_flat_index()), len(old))
-    shared = np.flatnonzero(labels.matched())
-    # Any two frames that are numbered from 0 share labels, so there the contents must convince.
-    is_numbered = new.equals(pd.RangeIndex(len(new))) or old.equals(pd.RangeIndex(len(old)))
-    starts_anew = is_numbered and new.is_monotonic_increasing and 0 in new
-    if not whole.refined(labels).matched()[shared].all() or (
-        starts_anew and whole.repeat_rate() ** len(shared) > CHANCE
-    ):
-        return shared[:0]
-    return shared
+    if not (old.is_unique and new.is_unique):
+        return np.empty(0, dtype=np.intp)
+    partners = old.to_flat_index().get_indexer(new.to_flat_index())
+    shared = np.flatnonzero(partners >= 0)
+    agree = np.array_equal(whole.new[shared], whole.old[partners[shared]])
+    # A frame that is numbered from 0 shares labels with many, so there the contents must convince.
+    is_numbered = new.equals(pd.RangeIndex(len(new)))
+    by_chance = is_numbered and whole.repeat_rate() ** len(shared) > CHANCE
+    return shared if agree and not by_chance else shared[:0]
 
 
 def _is_rearrangement(whole: _Codes) -> bool:
@@ -130,17 +141,11 @@ def _is_rearrangement(whole: _Codes) -> bool:
     return bool(halvings(old).sum() - halvings(old.sum()) < math.log(CHANCE))
 
 
-def _is_crowded(whole: _Codes, design: _Codes) -> bool:
-    """Tell whether too many rows occur in both frames, and not because the design is replicated."""
-    if _chance_of_sharing(whole) > CHANCE:
-        return False
+def _is_replicated(whole: _Codes, design: _Codes) -> bool:
+    """Tell whether the frames repeat each other's predictors with other responses."""
     old, new = whole.counts()
     rest = _Codes(design.old[new[whole.old] == 0], design.new[old[whole.new] == 0])
-    # Copying repeats whole rows. Only replication repeats predictors with another response.
-    is_replicated = rest.matched().any() and (
-        not design.repeats() or _chance_of_sharing(rest) < 0.01
-    )
-    return not is_replicated
+    return bool(rest.matched().any()) and (not design.repeats() or _chance_of_sharing(rest) < 0.01)
 
 
 def _chance_of_sharing(codes: _Codes) -> float:

@@ -2,16 +2,17 @@
 
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.folds import Seed, check_repeats, draw_seeds, row_codes
+from lmsel.assessment.folds import check_repeats, draw_seeds, row_codes
 from lmsel.assessment.resampling import run_all
-from lmsel.errors import LmselError, check_choice, check_number
+from lmsel.display import Displayed, TextTable
+from lmsel.errors import LmselError, check_choice, check_number, counted
 from lmsel.formula.design import Design
 from lmsel.formula.terms import Term
 from lmsel.lazy import lazy
@@ -19,8 +20,9 @@ from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Ints
+from lmsel.numerics.seeds import Seed
 
-_TERMS_SHOWN, _MODELS_SHOWN = 20, 5
+_MODELS_SHOWN = 5
 
 
 def chosen_terms(fit: Fit) -> dict[Term, str]:
@@ -31,7 +33,7 @@ def chosen_terms(fit: Fit) -> dict[Term, str]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stability:
+class Stability(Displayed):
     """The result of `stability`.
 
     Examples
@@ -92,19 +94,14 @@ class Stability:
 
         return plot_stability(self, *args, **options)
 
-    def __repr__(self) -> str:
-        table, hidden = self._table.head(_TERMS_SHOWN), len(self._table) - _TERMS_SHOWN
-        kind = "subsamples" if self.method == "subsample" else "bootstrap samples"
-        return "\n".join(
-            [
-                f"The search, repeated on {self.B:,} {kind}\n",
-                table.rename_axis(None).to_string(float_format="{:.3f}".format),
-                *[f"... and {hidden:,} more terms"] * (hidden > 0),
-                f"\nDistinct models: {len(self._counts):,}. The fit's own has frequency "
-                f"{self._counts[self._chosen] / self.B:.3f}. The most frequent:",
-                *(f"{share:.3f}  {m}" for m, share in self.models.head(_MODELS_SHOWN).items()),
-            ]
+    def _parts(self) -> Iterator[str | TextTable]:
+        kind = "subsample" if self.method == "subsample" else "bootstrap sample"
+        yield TextTable.of(self._table, title=f"The search, repeated on {counted(self.B, kind)}")
+        yield TextTable.of(
+            self.models.head(_MODELS_SHOWN).to_frame(),
+            title=f"The most frequent of {counted(len(self._counts), 'model')}",
         )
+        yield f"The fit's own terms have frequency {self._counts[self._chosen] / self.B:.3g}."
 
 
 def stability(
@@ -164,7 +161,7 @@ def stability(
             "subsample must leave some out."
         )
     run = functools.partial(_choose, fit.procedure, design, units, size, replace)
-    choices: Sequence[dict[Term, str]] = run_all(run, seeds, "Stability", n_jobs)
+    choices = run_all(run, seeds, "Stability", n_jobs)
 
     # Terms are told apart by their variables, since one search may write a:b and another b:a.
     reach, own = fit.procedure.reach(design).formula, chosen_terms(fit)
