@@ -107,5 +107,6 @@ def _read_by_contents(series: "pd.Series[Any]", name: str) -> Floats | Factor:
 
 def _text(array: Any) -> Factor:
     codes, distinct = array.factorize()
-    labels = list(map(str, distinct.to_numpy(dtype=object)))
-    return Factor(codes, (), "text").relabelled(labels, sorted(labels))
+    order = distinct.argsort()
+    ranks = np.append(order.argsort(), -1).astype(np.int32)
+    return Factor(ranks[codes], tuple(map(str, distinct.to_numpy(dtype=object)[order])), "text")

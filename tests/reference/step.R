@@ -93,9 +93,12 @@ describe <- function(case) {
   if (is.list(case$scope)) arguments$scope <- lapply(case$scope, as.formula)
   if (is.character(case$scope)) arguments$scope <- as.formula(case$scope)
   fit <- do.call(step, c(list(fit_case(case), trace = 0), arguments), envir = globalenv())
+  moved <- nrow(fit$anova) > 1
   list(
     case = case, table = lapply(fit$anova, function(column) I(as.vector(column))),
-    formula = formula_text(fit), names = I(as.character(names(coef(fit))))
+    formula = if (moved) formula_text(fit) else deparse1(formula(fit), width.cutoff = 500),
+    names = I(as.character(names(coef(fit)))),
+    AIC = extractAIC(fit, k = if (is.null(case$k)) 2 else case$k)[2]
   )
 }
 
