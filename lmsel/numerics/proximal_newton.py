@@ -171,13 +171,14 @@ def _tangent(penalty: Penalty, coef: Floats) -> Penalty:
 @inner
 def _forecast(lams: Floats, path: Floats, k: int) -> Floats:
     """Carry the path's last move on to λ number k, which saves about one step."""
+    last: Floats = path[k - 1]
     if k < 2 or not lams[k] * lams[k - 2] > 0.9 * lams[k - 1] ** 2:
-        return path[k - 1]
+        return last
     ahead = np.empty(path.shape[1])
     for j in range(len(ahead)):
-        ahead[j] = 2 * path[k - 1, j] - path[k - 2, j]
-        if ahead[j] != 0 and not ahead[j] * path[k - 1, j] > 0:
-            return path[k - 1]
+        ahead[j] = 2 * last[j] - path[k - 2, j]
+        if ahead[j] != 0 and not ahead[j] * last[j] > 0:
+            return last
     return ahead
 
 

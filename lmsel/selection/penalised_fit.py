@@ -1,11 +1,12 @@
 """A fit at one value of a penalty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 
+from lmsel.display import Displayed, TextTable, abridged
 from lmsel.errors import LmselError, counted
 from lmsel.formula.design import Design
 from lmsel.lazy import lazy
@@ -19,8 +20,6 @@ from lmsel.selection.penalised_problem import Problem
 
 if TYPE_CHECKING:
     from lmsel.selection.penalised_search import Penalised
-
-_SHOWN = 30
 
 
 class Point(NamedTuple):
@@ -159,28 +158,32 @@ class PenalisedFit(Fit):
 
     @property
     def heading(self) -> str:
-        """The model and its penalty, in two lines."""
-        shrinkage, formula = self.estimator.shrinkage, self.formula
-        formula = formula if len(formula) < 200 else f"{formula[:200].rsplit(' + ', 1)[0]} + ..."
+        """The model and its penalty."""
+        shrinkage = self.estimator.shrinkage
         origin = "chosen from the data" if self.selected else "as given"
-        local = "; a local optimum, as q is below 1" if shrinkage.q < 1 else ""
-        failed = "" if self.converged else "; NOT CONVERGED"
-        return (
-            f"{formula}\n{shrinkage.name}, {self.family!r}, lam = {self.lam:.4g} "
-            f"({origin}){local}{failed}"
-        )
+        lines = [
+            abridged(self.formula),
+            f"{shrinkage.name}, {self.family!r}, lam = {self.lam:.4g} ({origin})",
+        ]
+        if shrinkage.q < 1:
+            lines.append("This is a local optimum, as the penalty is not convex for q below 1.")
+        if not self.converged:
+            lines.append("The solver did not converge.")
+        return "\n".join(lines)
 
     def summary(self, **options: Any) -> "PenalisedSummary":
-        """Give the coefficients that are not zero and the fit's statistics, with no p-values."""
+        """Give the coefficients and the fit's statistics, with no p-values."""
         if options:
             _ = self.covariance_root
         return PenalisedSummary(self)
 
-    def __repr__(self) -> str:
-        return f"{self.heading}\n\n{self.coef[self.beta != 0].to_string(max_rows=_SHOWN)}"
+    def _parts(self) -> Iterator[str | TextTable]:
+        yield self.heading
+        yield _nonzero(self.coef.to_frame())
+        yield from self.cautions
 
 
-class PenalisedSummary:
+class PenalisedSummary(Displayed):
     """The summary of a penalised fit. `coefficients` has a row for every column."""
 
     def __init__(self, fit: PenalisedFit) -> None:
@@ -191,18 +194,17 @@ class PenalisedSummary:
         """Give the coefficient table."""
         return self.coefficients.copy()
 
-    def __repr__(self) -> str:
+    def _parts(self) -> Iterator[str | TextTable]:
         fit, sample = self.fit, self.fit.design.sample
-        lines = [fit.heading]
+        yield fit.heading
         if sample.outcome.classes:
-            lines.append(f"Modelled class: {sample.outcome.classes[1]}")
-        table = self.coefficients[fit.beta != 0].to_string(max_rows=10 * _SHOWN)
+            yield f"Models the probability of {sample.outcome.classes[1]!r}."
+        yield _nonzero(self.coefficients)
         dropped = f" ({sample.incomplete:,} more were incomplete)" if sample.incomplete else ""
-        lines += [
-            f"\nCoefficients:\n{table}\n" if fit.rank else "\nNo coefficients.\n",
+        lines = [
             f"Terms kept: {len(fit.terms):,} of {len(fit.design.formula.terms):,}",
             f"Effective degrees of freedom: {fit.edf:.4g}, on {counted(fit.nobs, 'row')}{dropped}",
-            f"Deviance: {fit.deviance:.6g}, explained: {fit.r_squared:.4g}",
+            f"Deviance: {fit.deviance:.6g}, share explained: {fit.r_squared:.4g}",
         ]
         if fit.tuning is not None:
             row = fit.tuning.table.set_index("lam").loc[fit.lam]
@@ -210,5 +212,12 @@ class PenalisedSummary:
                 f"Tuning error: {row['error']:.6g} (standard error {row['se']:.3g}). "
                 "It chose lam, so it runs low: see cv_glm."
             )
-        lines.append("Shrunken estimates have no valid tests: see confirm.")
-        return "\n".join([*lines, *fit.cautions])
+        yield "\n".join(lines)
+        yield "Shrunken estimates have no valid p-values: see confirm."
+        yield from fit.cautions
+
+
+def _nonzero(table: pd.DataFrame) -> str | TextTable:
+    shown = table[table.iloc[:, 0] != 0]
+    title = "Coefficients that are not zero:" if len(shown) < len(table) else "Coefficients:"
+    return TextTable.of(shown, title=title) if len(shown) else "Every coefficient is zero."

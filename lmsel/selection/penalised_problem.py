@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lmsel.assessment.criteria import total_weight
 from lmsel.errors import LmselError, listing, warn
 from lmsel.formula.design import Design
 from lmsel.formula.terms import Term
@@ -60,7 +59,7 @@ class Problem:
         self._is_glm = not shrinkage.family.is_least_squares
         if not self._is_glm and design.nobs > design.width:
             R = design.triangle.R
-            self.weight = float(R[0, 0] ** 2) if design.intercept else total_weight(design)
+            self.weight = float(R[0, 0] ** 2) if design.intercept else design.sample.total_weight
             X, y, root = R[:, :-1], R[:, -1], np.full(len(R), self.weight**-0.5)
         else:
             _, y, weights, offset, _ = design.outcome
@@ -185,9 +184,14 @@ class Problem:
             return theta, np.ones(len(lams), dtype=bool)
         # Warm starts get to a small λ faster than a leap does. Where the penalty is not convex
         # they also settle which optimum is found, so the route is then always the same.
-        lead = self.grid[self.grid > lams[0] * 1.001][:: 1 if self.shrinkage.q < 1 else 5]
-        theta, converged = self._solver.solve(np.concatenate([lead, lams]))
-        theta, converged = theta[len(lead) :], converged[len(lead) :]
+        if self.shrinkage.q < 1:
+            stops = self.grid[self.grid > lams[0] * 1.001]
+        else:
+            stops = self.grid[self.grid > lams[-1]][::5]
+            stops = stops[~np.isclose(lams[:, None], stops, rtol=0.3, atol=0).any(axis=0)]
+        route = -np.sort(-np.concatenate([stops, lams]))
+        (theta, converged), wanted = self._solver.solve(route), np.isin(route, lams)
+        theta, converged = theta[wanted], converged[wanted]
         if not converged.all():
             warn(
                 f"The {self.shrinkage.name} fit did not converge at lam = "

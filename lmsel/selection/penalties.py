@@ -17,8 +17,9 @@ from lmsel.models.fit import Fit
 from lmsel.models.fitting import announced, check_response
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.threads import serial_blas
+from lmsel.selection.penalised_count import Charges
 from lmsel.selection.penalised_problem import Shrinkage
-from lmsel.selection.penalised_search import ByCriterion, Penalised, Penalties
+from lmsel.selection.penalised_search import ByCriterion, Penalties
 from lmsel.selection.tuning import Tuned, Validation
 
 MAX_Q = 50
@@ -180,10 +181,13 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
         factors = _read_factors(options.pop("penalty_factor", None), design)
         standardize, by_column = options.pop("standardize", True), options.pop("by_column", False)
         shrinkage = Shrinkage(name, family, alpha, q, factors, standardize, by_column)
-        if lams is not None and np.ndim(lam) == 0:
-            return announced(Penalised(Penalties(shrinkage, None), float(lams[0]))(design))
-        penalties = Penalties(shrinkage, lams)
+        grid = lams if np.ndim(lam) else None
+        penalties = Penalties(shrinkage, grid) if q else Charges.of(shrinkage, design, grid)
+        if lams is not None and grid is None:
+            return announced(penalties.fit(design, float(lams[0])))
         if criterion != "cv":
+            if not isinstance(penalties, Penalties):
+                raise LmselError(f"For q = 0 use best_subset(criterion={criterion!r}).")
             if options.get("rule") == "1se":
                 raise LmselError("rule='1se' needs standard errors, and so criterion='cv'.")
             return announced(ByCriterion(penalties, criterion)(design))

@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import numpy as np
@@ -8,10 +9,21 @@ from hypothesis import strategies as st
 from scipy import optimize
 
 import lmsel
-from lmsel import LmselError, LmselWarning, cv_glm, datasets, glm, lm, model_matrix
+from lmsel import (
+    LmselError,
+    LmselWarning,
+    bridge,
+    cv_glm,
+    datasets,
+    elastic_net,
+    glm,
+    lasso,
+    lm,
+    model_matrix,
+    ridge,
+)
 from lmsel.formula.design import Design
 from lmsel.numerics import penalised_losses
-from lmsel.selection.penalties import bridge, elastic_net, lasso, ridge
 from tests.reference import load_reference
 
 GLMNET = load_reference("penalties")
@@ -161,6 +173,23 @@ def test_a_concave_bridge_is_a_local_optimum_and_says_so(family):
     assert "local optimum" in repr(fit)
     assert "local optimum" in repr(fit.summary())
     assert fit.path.coefficients.loc[fit.lam].to_numpy() == pytest.approx(fit.beta, abs=1e-6)
+
+
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("high", "binomial")])
+def test_bridge_at_zero_is_the_best_subset_for_its_charge(response, family):
+    data, terms = with_factors(), ["x0", "x1", "a", "b"]
+    subsets = (["1", *some] for size in range(5) for some in itertools.combinations(terms, size))
+    fits = [glm(f"{response} ~ {'+'.join(some)}", data, family) for some in subsets]
+    formula, folds = fits[-1].formula, np.arange(120) % 3
+    for lam in (1e-4, 0.01, 0.1, 10):
+        best = min(fits, key=lambda fit: fit.deviance / 240 + lam * fit.rank)
+        fit = bridge(formula, data, q=0, lam=lam, family=family)
+        assert (fit.terms, fit.optimal, fit.lam) == (best.terms, True, lam)
+    assert bridge(formula, data, q=0, lam=10, penalty_factor={"b": 0}).terms == ["b"]
+    table = bridge(formula, data, q=0, folds=folds, family=family).tuning.table
+    for lam, error in table[["lam", "error"]].to_numpy()[3:30:6]:
+        fixed = bridge(formula, data, q=0, lam=lam, family=family)
+        assert cv_glm(fixed, folds=folds, loss="deviance").estimate == pytest.approx(error)
 
 
 def test_bridge_includes_the_lasso_and_ridge():
@@ -392,7 +421,7 @@ def test_failure_to_converge_is_never_silent(monkeypatch, sets):
         fit = lasso("r ~ .", sets["nodal"], family="binomial", lam=0.01)
     assert not fit.converged
     assert not fit.optimal
-    assert "NOT CONVERGED" in repr(fit)
+    assert "did not converge" in repr(fit)
 
 
 # The fit
@@ -408,6 +437,35 @@ def test_a_fit_describes_itself_and_survives_pickling(diabetes):
     assert lmsel.update(fit, ". ~ . - bmi").lam == fit.lam
 
 
+def test_fits_stand_side_by_side(diabetes):
+    train, test = lmsel.split(diabetes, (0.5, 0.5), seed=1)
+    fits = {
+        "step": lmsel.step(lm("y ~ .", train)),
+        "ridge": ridge("y ~ .", train, criterion="LOOCV"),
+        "lasso": lasso("y ~ .", train, K=3, seed=1),
+        "bridge": bridge("y ~ .", train, q=0.5, lam=10),
+    }
+    table = lmsel.compare(fits, newdata=test, K=3, seed=1).table
+    for name, fit in fits.items():
+        assert table.loc[name, "AIC"] == pytest.approx(lmsel.AIC(fit))
+        assert table.loc[name, "CV"] == pytest.approx(cv_glm(fit, K=3, seed=1).estimate)
+    sparse = lasso("y ~ .", train, lam=10)
+    confirmed = lmsel.confirm(sparse, test)
+    assert confirmed.se.to_numpy() == pytest.approx(lm(f"y ~ {'+'.join(sparse.terms)}", test).se)
+    inclusion = lmsel.stability(sparse, B=20, seed=1).inclusion
+    assert inclusion["bmi"] == 1 > 0.5 > inclusion["tc"]
+
+
+@pytest.mark.parametrize("fitter", [ridge, lasso])
+def test_simulated_degrees_of_freedom(fitter):
+    data = simulated(30, 6)
+    fit = fitter("y ~ .", data, lam=0.2)
+    found = lmsel.bias_variance(fit, fit.fitted, sigma=1, draws=150, seed=1)
+    draws = np.random.default_rng(0).normal(size=(50, 30))
+    refits = [fitter("y ~ .", data.assign(y=fit.fitted + e), lam=0.2) for e in draws]
+    assert found.df == pytest.approx(np.mean([refit.edf for refit in refits]), rel=0.15)
+
+
 @pytest.mark.parametrize(
     ("ask", "reason"),
     [
@@ -416,6 +474,9 @@ def test_a_fit_describes_itself_and_survives_pickling(diabetes):
         (lambda fit: fit.predict(interval="confidence"), "biases"),
         (lambda fit: fit.leverages, "not linear"),
         (lmsel.LOOCV, "not linear"),
+        (lmsel.anova, "penalised"),
+        (lmsel.confint, "penalised"),
+        (lmsel.step, "penalised"),
     ],
 )
 def test_what_has_no_meaning_is_refused_with_the_reason(ask, reason, diabetes):
@@ -439,6 +500,8 @@ def test_what_has_no_meaning_is_refused_with_the_reason(ask, reason, diabetes):
         (lasso, {"criterion": "BIC", "rule": "1se"}, "needs standard errors"),
         (lasso, {"criterion": "LOOCV"}, "not linear"),
         (elastic_net, {"alpha": 2}, "alpha must be"),
+        (bridge, {"q": 0, "criterion": "BIC"}, "best_subset"),
+        (bridge, {"q": 0, "penalty_factor": {"bmi": 2}}, "costs the same"),
         (bridge, {"q": -1}, "q must be"),
     ],
 )
