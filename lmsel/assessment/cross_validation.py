@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,8 +12,9 @@ import pandas as pd
 from lmsel.assessment.folds import Folds, Seed
 from lmsel.assessment.leave_one_out import LeaveOneOut
 from lmsel.assessment.losses import Loss, LossLike
-from lmsel.assessment.resampling import run_all
-from lmsel.errors import LmselError, counted, listing, warn
+from lmsel.assessment.partitioned_folds import PartitionedFolds, read_folds
+from lmsel.assessment.resampling import refit_on, run_all, warn_of_separation
+from lmsel.errors import LmselError, listing, warn
 from lmsel.formula.design import Design
 from lmsel.lazy import lazy
 from lmsel.models.families import Binomial
@@ -77,9 +78,14 @@ class CrossValidation:
         return float(np.sqrt(np.mean(deviations**2) / (n - 1)) / self._weights[tested].mean())
 
     @lazy
+    def _fold_counts(self) -> Ints:
+        """The number of folds in each repeat."""
+        return np.asarray(self._folds.max(axis=1) + 1)
+
+    @lazy
     def _fold_totals(self) -> tuple[Floats, Floats]:
         """The weight and the loss of each fold, repeat by repeat."""
-        tested, sizes = self._folds >= 0, self._folds.max(axis=1) + 1
+        tested, sizes = self._folds >= 0, self._fold_counts
         labels = (self._folds + (np.cumsum(sizes) - sizes)[:, None])[tested]
         weights = self._weights[tested]
         return np.bincount(labels, weights), np.bincount(labels, weights * self._losses[tested])  # type: ignore[return-value]
@@ -90,13 +96,13 @@ class CrossValidation:
         weights = self._fold_totals[0]
         apparent = self.loss.totals(self.design, self._fit.beta[:, None], by_triangle=True)[0]
         excess = weights @ self._losses_on_all_rows() / weights.sum() - apparent
-        return self.estimate, self.estimate - float(excess / self.design.outcome.weights.sum())
+        return self.estimate, self.estimate - float(excess / self.design.sample.total_weight)
 
     @property
     def fold_errors(self) -> "pd.Series[float]":
         """The mean loss in each fold."""
         weights, losses = self._fold_totals
-        sizes = self._folds.max(axis=1) + 1
+        sizes = self._fold_counts
         index: Any = pd.RangeIndex(len(losses), name="fold")
         if len(sizes) > 1:
             pairs = [(repeat, fold) for repeat, size in enumerate(sizes) for fold in range(size)]
@@ -126,7 +132,7 @@ class CrossValidation:
 
     def to_frame(self) -> pd.DataFrame:
         """Give the estimate and its standard error as one row."""
-        repeats, K = len(self._folds), int(self._folds.max()) + 1
+        repeats, K = len(self._fold_counts), int(self._fold_counts.max())
         return pd.DataFrame(
             [(self.loss.name, self.estimate, self.se, K, repeats)],
             columns=["loss", "estimate", "se", "K", "repeats"],
@@ -136,7 +142,7 @@ class CrossValidation:
         return self.estimate
 
     def __repr__(self) -> str:
-        repeats, K = len(self._folds), int(self._folds.max()) + 1
+        repeats, K = len(self._fold_counts), int(self._fold_counts.max())
         scheme = "Leave-one-out" if self.design.nobs == K else f"{K}-fold"
         extras = f", {repeats} repeats" * (repeats > 1) + ", search repeated" * self._fit.selected
         return (
@@ -201,7 +207,7 @@ def cv_glm(
     design = check_fit(fit).design
     if K is not None and folds is not None:
         raise LmselError("Give K or folds, not both.")
-    scheme = Folds.of(
+    scheme = read_folds(
         design, K=K, folds=folds, groups=groups, stratify=stratify, repeats=repeats, seed=seed
     )
     if not reselect:
@@ -210,11 +216,15 @@ def cv_glm(
 
 
 def cross_validate(
-    fit: Fit, scheme: Folds, loss: Loss, n_jobs: int | None = None
+    fit: Fit, scheme: Folds | PartitionedFolds, loss: Loss, n_jobs: int | None = None
 ) -> CrossValidation:
     """Cross-validate the fit's procedure on a scheme of folds."""
     design, procedure = fit.design, fit.procedure
     with serial_blas:
+        if isinstance(scheme, PartitionedFolds):
+            from lmsel.assessment.partitioned import cross_validate_partitions
+
+            return cross_validate_partitions(fit, scheme, loss)
         if isinstance(procedure, LeastSquares) and scheme.splitter is None and design.fixed_span:
             labels = scheme.assign(design)[0] if scheme.K in (None, design.nobs) else None
             if labels is not None and labels.max() == design.nobs - 1:
@@ -222,7 +232,7 @@ def cross_validate(
         rounds = scheme.splits(design)
         splits = [split for splits in rounds for split in splits]
         warn_of_absent_levels(procedure, design, splits)
-        run = functools.partial(_run_fold, procedure.refitter(design), design, loss)
+        run = functools.partial(_run_fold, procedure.refitter(design, fit), design, loss)
         results = run_all(run, splits, "Cross-validation", n_jobs)
 
     labels = np.full((len(rounds), design.nobs), -1)
@@ -232,11 +242,7 @@ def cross_validate(
         for fold, split in enumerate(splits):
             labels[repeat, split.test] = fold
             predictions[repeat, split.test] = next(remaining).predictions
-    if separated := sum(result.separated for result in results):
-        warn(
-            f"The classes are separated in {counted(separated, 'training set')} of {len(results)}, "
-            "so some held-out predictions are all but certain, and a wrong one has a huge deviance."
-        )
+    warn_of_separation(sum(result.separated for result in results), len(results))
     totals = functools.partial(np.array, [result.loss_on_all_rows for result in results])
     return CrossValidation(design, loss, labels, predictions, totals, fit)
 
@@ -262,15 +268,21 @@ class _FoldResult(NamedTuple):
 
 
 def _run_fold(refitter: Refitter, design: Design, loss: Loss, split: Split) -> _FoldResult:
-    try:
-        refit = refitter(split)
-    except LmselError as error:
-        raise LmselError(f"In a training set of the cross-validation: {error}") from error
+    refit = refit_on(refitter, split)
     is_shared = refit.design is design
     everyone = design if is_shared else refit.design.at(design.sample.rows)
     total = loss.totals(everyone, refit.beta[:, None], by_triangle=is_shared)[0]
     with np.errstate(invalid="ignore"):
         return _FoldResult(refit.means(design, split.test), float(total), refit.separated)
+
+
+def warn_of_lacking(levels: Iterable[tuple[str, str]]) -> None:
+    """Name, each with its factor, the levels that some training set lacks."""
+    if absent := [f"{text} = {level!r}" for text, level in levels]:
+        warn(
+            f"Some training sets lack the levels {listing(absent, 20)}. Held-out rows with one "
+            "are predicted with that factor at its training average."
+        )
 
 
 def warn_of_absent_levels(procedure: Procedure, design: Design, splits: Sequence[Split]) -> None:
@@ -289,12 +301,8 @@ def warn_of_absent_levels(procedure: Procedure, design: Design, splits: Sequence
 
     for text, factor in procedure.reach(design).factors.items() if splits else ():
         levels = lacking(factor.codes[rows], len(factor.levels))
-        absent += [f"{text} = {factor.levels[level]!r}" for level in levels]
-    if absent:
-        warn(
-            f"Some training sets lack the levels {listing(absent, 20)}. Held-out rows with one "
-            "are predicted with that factor at its training average."
-        )
+        absent += [(text, factor.levels[level]) for level in levels]
+    warn_of_lacking(absent)
     if isinstance(procedure.family, Binomial):
         y = design.outcome.y
         if not (y * (1 - y)).any() and len(lacking(y.astype(np.intp), 2)):

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError, check_choice, counted, listing, suggestion, warn
 from lmsel.formula.design import Design
-from lmsel.formula.encoding import Applied, Encoding, Options
+from lmsel.formula.encoding import Applied, Encoding, Options, nodes_in_use
 from lmsel.formula.nodes import Name, Node
 from lmsel.formula.outcome import read_outcome
 from lmsel.formula.sample import Sample
@@ -40,7 +40,7 @@ def build_design(
     """Give the design of a formula on the rows of the data that are complete for it."""
     if env is not None and not isinstance(env, Mapping):
         raise LmselError(f"env must be a dict of constants and functions, not {env!r}.")
-    table = Table(data)
+    table = read_table(data)
     expanded = read_formula(formula, table.names)
     if needs_response and expanded.response is None:
         raise LmselError(f"The formula needs a response, as in 'y {expanded.text}'.")
@@ -54,6 +54,20 @@ def build_design(
     return design
 
 
+def is_partitioned(data: object) -> bool:
+    """Tell a Dask collection without importing Dask."""
+    return hasattr(type(data), "__dask_graph__")
+
+
+def read_table(data: object) -> Table:
+    """Give a snapshot of data in memory, or the table of a Dask frame."""
+    if not is_partitioned(data):
+        return Table(data)
+    from lmsel.formula.partitioned.table import PartitionedTable
+
+    return PartitionedTable(data)
+
+
 def _own(argument: Any) -> Any:
     """Copy an argument that the caller could change later."""
     if isinstance(argument, Mapping):
@@ -64,28 +78,37 @@ def _own(argument: Any) -> Any:
 
 def design_on(table: Table, formula: Formula, options: Options) -> Design:
     """Give the design of an expanded formula on a table."""
+    if type(table) is not Table:
+        from lmsel.formula.partitioned.building import design_on_partitions
+
+        return design_on_partitions(table, formula, options)
     if not table.size:
         raise LmselError("The data has no rows.")
     check_mentioned(formula, table)
-    weights, rows = read_weights(table, options), read_subset(table, options)
-    learn_on = None
-    if weights is not None and not weights.all():
-        learn_on = np.flatnonzero(weights != 0)
-        rows = learn_on if rows is None else rows[weights[rows] != 0]
+    weights, rows, learn_on = eligible_rows(table, options)
     encoding = Encoding(table, options, learn_on)
     with serial_blas:
-        missing = _missing(formula, encoding, rows, weights)
+        missing = missing_in(formula, encoding, rows, weights)
     complete = drop_missing(missing, rows)
     _check_any_rows(complete, missing)
     incomplete = (
         0 if complete is None else (table.size if rows is None else len(rows)) - len(complete)
     )
-    sample = _sample(formula, encoding, complete, weights, ())
+    sample = sample_of(formula, encoding, complete, weights, ())
     _check_any_rows(sample.chosen, {})
     encoding = encoding.using(sample.chosen, sample.outcome.weights)
     design = Design(formula, Sample(encoding, sample.outcome, sample.chosen, incomplete))
     check_factors(encoding, map(formula.variables.__getitem__, design.factors))
     return design
+
+
+def eligible_rows(table: Table, options: Options) -> tuple[Floats | None, Ints | None, Ints | None]:
+    """Give the weights, the rows that they and the subset allow, and the rows that teach."""
+    weights, rows = read_weights(table, options), read_subset(table, options)
+    if weights is None or weights.all():
+        return weights, rows, None
+    learn_on = np.flatnonzero(weights != 0)
+    return weights, learn_on if rows is None else rows[weights[rows] != 0], learn_on
 
 
 def check_mentioned(formula: Formula, table: Table) -> None:
@@ -101,6 +124,10 @@ def widen(design: Design, scope: Formula) -> Design:
     """Give the design on the rows that are also complete for `scope`, and warn of any lost."""
     sample = design.sample
     check_mentioned(scope, sample.encoding.table)
+    if design.out_of_core:
+        from lmsel.formula.partitioned.building import widen_partitions
+
+        return widen_partitions(design, scope)
     known = set(design.formula.predictors)
     nodes = [scope.variables[text] for text in scope.predictors if text not in known]
     with serial_blas:
@@ -110,10 +137,7 @@ def widen(design: Design, scope: Formula) -> Design:
         assert rows is not None
         _check_any_rows(rows, missing)
         lost = sample.nobs - len(rows)
-        warn(
-            f"Models are compared on the {counted(len(rows), 'row')} complete for the whole scope. "
-            f"That leaves out {lost:,}, missing in {describe_missing(missing)}."
-        )
+        warn_of_narrowing(len(rows), lost, missing)
         encoding = sample.encoding.using(rows, sample.outcome.weights)
         design = design.with_sample(
             Sample(encoding, sample.outcome, rows, sample.incomplete + lost)
@@ -121,6 +145,16 @@ def widen(design: Design, scope: Formula) -> Design:
         nodes += design.nodes
     check_factors(design.sample.encoding, nodes)
     return design
+
+
+def warn_of_narrowing(
+    kept: int, lost: int, missing: Mapping[str, Bools] | Mapping[str, int]
+) -> None:
+    """Warn of the rows that a wider scope costs."""
+    warn(
+        f"Models are compared on the {counted(kept, 'row')} complete for the whole scope. "
+        f"That leaves out {lost:,}, missing in {describe_missing(missing)}."
+    )
 
 
 def apply_to(
@@ -137,13 +171,13 @@ def apply_to(
     named = response and isinstance(teacher.options.weights, str)
     weights = read_weights(table, teacher.options) if named else None
     with serial_blas:
-        missing = _missing(formula, encoding, None, weights)
+        missing = missing_in(formula, encoding, None, weights)
     if new_levels != "average":
         for text in design.factors:
             if (unseen := _unseen(encoding, formula.variables[text], new_levels)) is not None:
                 missing[f"level of {text}"] = unseen
     rows = drop_missing(missing, None)
-    sample = _sample(formula, encoding, rows, weights, design.sample.outcome.classes)
+    sample = sample_of(formula, encoding, rows, weights, design.sample.outcome.classes)
     if response:
         _check_any_rows(sample.rows, missing)
     return Design(design.formula, sample, design.coded)
@@ -166,13 +200,16 @@ def _unseen(encoding: Encoding, node: Node, new_levels: str) -> Bools | None:
     return unseen if unseen.any() else None
 
 
-def _missing(
-    formula: Formula, encoding: Encoding, rows: Ints | None, weights: Floats | None
+def missing_in(
+    formula: Formula,
+    encoding: Encoding,
+    rows: Ints | None,
+    weights: Floats | None,
+    *,
+    quiet: bool = False,
 ) -> dict[str, Bools]:
-    nodes = [formula.variables[text] for text in (*formula.predictors, *formula.offsets)]
-    missing = find_missing(
-        encoding, [formula.response, *nodes] if formula.response else nodes, rows
-    )
+    """Give, for each variable and the weights, where values are missing among `rows`."""
+    missing = find_missing(encoding, nodes_in_use(formula), rows, quiet=quiet)
     if (
         weights is not None
         and (absent := np.isnan(weights if rows is None else weights[rows])).any()
@@ -181,7 +218,7 @@ def _missing(
     return missing
 
 
-def _sample(
+def sample_of(
     formula: Formula,
     encoding: Encoding,
     rows: Ints | None,
@@ -197,8 +234,12 @@ def _sample(
 
 
 def _check_any_rows(rows: Ints | None, missing: Mapping[str, Bools]) -> None:
-    if rows is None or len(rows):
-        return
+    if rows is not None and not len(rows):
+        refuse_no_rows(missing)
+
+
+def refuse_no_rows(missing: Mapping[str, Bools] | Mapping[str, int]) -> NoReturn:
+    """Say why no row can be used."""
     if not missing:
         raise LmselError("No rows are left: subset, or weights of zero, leave them all out.")
     raise LmselError(

@@ -85,7 +85,7 @@ class Design:
     def fixed_span(self) -> bool:
         """Whether the columns span the same space whichever rows the transforms learn from.
 
-        ``poly`` and ``scale`` do if their margin is in the model; ``bs``, ``ns`` and ``cut`` do not.
+        ``poly`` and ``scale`` do if their margin is in the model; splines and ``cut`` do not.
         """
         present = {*self.formula.terms, *[frozenset[str]()] * self.intercept}
         for variable in map(self.sample.encoding.variable, self.nodes):
@@ -123,6 +123,12 @@ class Design:
         stride = self.nobs // count
         return self.at(self.sample.rows[::stride]) if stride >= 8 else None
 
+    def detached(self) -> "Design":
+        """Give what was learned, without the rows: small enough to send, and `apply_to` data."""
+        encoding = self.sample.encoding.detached(self.formula)
+        sample = Sample(encoding, self.sample.outcome.emptied(), None)
+        return Design(self.formula, sample, self.coded)
+
     def rebuilt(
         self, formula: Formula, sample: Sample, coded: tuple[CodedTerm, ...] | None = None
     ) -> "Design":
@@ -149,6 +155,14 @@ class Design:
     def total(self, statistic: Callable[[Block], T]) -> T:
         """Sum a statistic over the blocks."""
         return add_all(self._map(statistic))
+
+    def summed(self, statistic: Callable[["Design"], T]) -> T:
+        """Sum a statistic over parts of the design that are in memory: here, one part."""
+        return statistic(self)
+
+    def mapped(self, function: Callable[["Design"], Any]) -> Any:
+        """Join the pandas objects that a function gives for such parts; lazily, out of core."""
+        return function(self)
 
     def together(self, function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         """Map a function that passes over these rows. Out of core, the calls share their passes."""

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lmsel.errors import LmselError
 from lmsel.formula.contrasts import Coding, choose_scheme
 from lmsel.formula.expressions import Env, Variable, evaluate
 from lmsel.formula.nodes import Node, names_in
 from lmsel.formula.table import Table
+from lmsel.formula.terms import Formula
 from lmsel.formula.text_checks import check_text
-from lmsel.formula.values import Factor
+from lmsel.formula.values import Factor, take
 from lmsel.numerics.arrays import Floats, Ints
 
 
@@ -30,6 +32,12 @@ class Options:
         if not isinstance(self.contrasts, Mapping):
             return self.contrasts
         return self.contrasts.get(text, self.contrasts.get(text.strip("`")))
+
+
+def nodes_in_use(formula: Formula) -> list[Node]:
+    """Give the variables that a row must have: the response, predictors and offsets."""
+    nodes = [formula.variables[text] for text in (*formula.predictors, *formula.offsets)]
+    return [formula.response, *nodes] if formula.response else nodes
 
 
 class Encoding:
@@ -63,6 +71,15 @@ class Encoding:
         other.rows, other.weights, other._variables = rows, weights, self._variables
         return other
 
+    def detached(self, formula: Formula) -> "Encoding":
+        """Give what was learned of a formula's variables, without the rows, to be `Applied`."""
+        other = Encoding(Table(pd.DataFrame()), self.options)
+        for node, values, memory in map(self.variable, nodes_in_use(formula)):
+            other._variables[node.text] = Variable(node, take(values, np.arange(0)), memory)
+            if isinstance(values, Factor) and node is not formula.response:
+                other._codings[node.text] = self.coding(node)
+        return other
+
     def _evaluate(self, node: Node) -> Variable:
         try:
             return evaluate(node, self.table, self.options.env, learn_on=self.learn_on)
@@ -76,12 +93,15 @@ class Encoding:
     def _learn_coding(self, node: Node) -> Coding:
         factor = self.variable(node).values
         assert isinstance(factor, Factor)
-        rows = slice(None) if self.rows is None else self.rows
-        totals = factor.counts(rows, None if self.weights is None else self.weights[rows])
+        totals = self._level_weights(node, factor)
         used = np.ones(2, dtype=bool) if factor.kind == "logical" else totals > 0
         scheme = choose_scheme(factor, self.options.contrast_for(node.text), node.text)
         levels = tuple(itertools.compress(factor.levels, used))
         return Coding(levels, totals[used] / totals.sum(), scheme)
+
+    def _level_weights(self, node: Node, factor: Factor) -> Floats:
+        rows = slice(None) if self.rows is None else self.rows
+        return factor.counts(rows, None if self.weights is None else self.weights[rows])
 
 
 class Relearned(Encoding):

@@ -28,6 +28,12 @@ class Outcome:
     trials: Floats | None = None
     classes: tuple[str, ...] = ()
 
+    def emptied(self) -> "Outcome":
+        """Give an outcome of the same kind, with no rows."""
+        arrays = (self.y, self.weights, self.offset, self.trials)
+        y, weights, offset, trials = (None if array is None else np.empty(0) for array in arrays)
+        return Outcome(y, weights, offset, trials, self.classes)
+
 
 def read_outcome(
     formula: Formula,
@@ -45,7 +51,7 @@ def read_outcome(
     used = slice(None) if rows is None else rows
 
     if isinstance(values, Factor):
-        if values.kind == "text":
+        if values.kind == "text" and not classes:
             name = formula.response.name if isinstance(formula.response, Name) else text
             check_text(values, name, encoding.table)
         present = tuple(itertools.compress(values.levels, values.counts(used)))

@@ -62,6 +62,11 @@ class Sample:
         weights = self.outcome.weights
         return 0.0 if weights is None else float(np.log(weights[self.rows]).sum())
 
+    @property
+    def extremes(self) -> "Sample":
+        """Rows in memory that include each class, or the least and greatest response."""
+        return self
+
     def take(self, positions: Ints, pieces: Sequence["Sample"] = ()) -> "Sample":
         """Give some of the rows as training data: transforms and levels are learned again."""
         rows = self.rows[positions]

@@ -17,11 +17,15 @@ from lmsel.formula.values import Column, Factor, Matrix, check_level_count, is_m
 from lmsel.numerics.arrays import Bools, Floats, Ints
 
 
+def expression_of(text: str, table: Table) -> Node:
+    """Read a column's name, or else an expression."""
+    return Name.of(text) if text in table else parse_expression(text)
+
+
 def read_per_row(value: Any, what: str, table: Table, options: Options) -> Column:
     """Read an argument that is a column's name, an expression, or one value for each row."""
     if isinstance(value, str):
-        node = Name.of(value) if value in table else parse_expression(value)
-        return evaluate(node, table, options.env).values
+        return evaluate(expression_of(value, table), table, options.env).values
     return read_column(table.aligned(value, what), what)
 
 
@@ -36,7 +40,8 @@ def read_weights(table: Table, options: Options) -> Floats | None:
     if (bad := (weights < 0) | np.isinf(weights)).any():
         row = int(bad.argmax())
         raise LmselError(
-            f"weights must be finite and not negative, but {table.row_name(row)} has {weights[row]:g}."
+            f"weights must be finite and not negative, but {table.row_name(row)} has "
+            f"{weights[row]:g}."
         )
     return weights
 
@@ -64,10 +69,13 @@ def read_subset(table: Table, options: Options) -> Ints | None:
     )
 
 
-def find_missing(encoding: Encoding, nodes: Iterable[Node], rows: Ints | None) -> dict[str, Bools]:
+def find_missing(
+    encoding: Encoding, nodes: Iterable[Node], rows: Ints | None, *, quiet: bool = False
+) -> dict[str, Bools]:
     """Give, for each variable with missing values among `rows`, where they are.
 
-    Infinity in an otherwise complete row is an error.
+    Infinity in an otherwise complete row is an error. An undefined value gets a warning, unless
+    `quiet`.
     """
     missing, infinite = {}, {}
     with np.errstate(all="ignore"):
@@ -83,16 +91,18 @@ def find_missing(encoding: Encoding, nodes: Iterable[Node], rows: Ints | None) -
                 continue
             if (absent := _among(is_missing(values), rows)).any():
                 missing[node.text] = absent
-                _warn_if_undefined(encoding.table, node, absent, rows)
+                if not quiet and (lost := find_undefined(encoding.table, node, absent, rows)).any():
+                    warn_of_undefined(node.text, first_row(encoding.table, lost, rows), lost.sum())
             if not isinstance(values, Factor):
                 endless = np.isinf(numeric(values)).reshape(encoding.table.size, -1).any(axis=1)
                 infinite[node.text] = _among(endless, rows)
     incomplete = np.logical_or.reduce(list(missing.values()), initial=False) if infinite else False
     for text, where in infinite.items():
         if (where := where & ~np.asarray(incomplete, dtype=bool)).any():
+            place = _and_others(first_row(encoding.table, where, rows), where.sum())
             raise LmselError(
-                f"{text} is infinite in {_first_row(encoding.table, where, rows)}. Mend the value "
-                "or the expression, or leave such rows out with subset."
+                f"{text} is infinite in {place}. Mend the value or the expression, or leave such "
+                "rows out with subset."
             )
     return missing
 
@@ -105,10 +115,10 @@ def drop_missing(missing: Mapping[str, Bools], rows: Ints | None) -> Ints | None
     return complete if rows is None else rows[complete]
 
 
-def describe_missing(missing: Mapping[str, Bools]) -> str:
-    """List the variables with the most missing values."""
+def describe_missing(missing: Mapping[str, Bools] | Mapping[str, int]) -> str:
+    """List the variables with the most missing values, given where they are or how many."""
     counts = sorted(
-        ((int(where.sum()), text) for text, where in missing.items()), key=lambda c: -c[0]
+        ((int(np.sum(where)), text) for text, where in missing.items()), key=lambda c: -c[0]
     )
     return listing(f"{text} ({count:,})" for count, text in counts)
 
@@ -134,15 +144,23 @@ def _among(mask: Any, rows: Ints | None) -> Bools:
     return np.asarray(mask if rows is None else mask[rows])
 
 
-def _first_row(table: Table, where: Bools, rows: Ints | None) -> str:
+def first_row(table: Table, where: Bools, rows: Ints | None) -> str:
+    """Name the first of the `rows` that `where` marks."""
     first = int(where.argmax())
-    others = f" and {counted(int(where.sum()) - 1, 'other')}" if where.sum() > 1 else ""
-    return table.row_name(first if rows is None else int(rows[first])) + others
+    return table.row_name(first if rows is None else int(rows[first]))
 
 
-def _warn_if_undefined(table: Table, node: Node, absent: Bools, rows: Ints | None) -> None:
-    """Warn of values that an expression lost, as opposed to those that the data never had."""
+def _and_others(row: str, count: int) -> str:
+    return f"{row} and {counted(int(count) - 1, 'other')}" if count > 1 else row
+
+
+def find_undefined(table: Table, node: Node, absent: Bools, rows: Ints | None) -> Bools:
+    """Tell which values an expression lost, as opposed to those that the data never had."""
     for name in filter(table.__contains__, names_in(node)):
         absent = absent & ~_among(is_missing(table[name]), rows)
-    if absent.any():
-        warn(f"{node.text} is undefined in {_first_row(table, absent, rows)}: treated as missing.")
+    return absent
+
+
+def warn_of_undefined(text: str, row: str, count: int) -> None:
+    """Warn that a variable is undefined in `count` rows, of which `row` is the first."""
+    warn(f"{text} is undefined in {_and_others(row, count)}: treated as missing.")

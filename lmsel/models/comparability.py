@@ -1,10 +1,13 @@
 """Whether the numbers of several fits can be set side by side."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lmsel.errors import LmselError
+from lmsel.formula.design import Design
 from lmsel.models.fit import Fit
 
 
@@ -18,18 +21,14 @@ def check_comparable(fits: Sequence[Fit], *, by_likelihood: bool = False) -> Non
                 f"{pair} use different rows ({first.nobs:,} and {fit.nobs:,}), so they cannot be "
                 "compared. Missing values are the usual cause: fit all on the same complete rows."
             )
-        ours, theirs = first.design.outcome, fit.design.outcome
-        if not np.allclose(ours.y, theirs.y, rtol=1e-12, atol=0):
+        in_passes = first.design.out_of_core or fit.design.out_of_core
+        same = (_by_checksum if in_passes else _by_row)(first.design, fit.design)
+        if not same.response:
             raise LmselError(
                 f"{pair} differ in their response, or in their rows or the order of them, so they "
                 "cannot be compared."
             )
-        same_data = first.design.sample.encoding.table.size == fit.design.sample.encoding.table.size
-        if (
-            same_data
-            and not first.design.sample.index.equals(fit.design.sample.index)
-            and (not np.array_equal(first.design.sample.rows, fit.design.sample.rows))
-        ):
+        if not same.rows:
             raise LmselError(f"{pair} use different rows, so they cannot be compared.")
         if by_likelihood and fit.family.discrete != first.family.discrete:
             raise LmselError(
@@ -40,5 +39,39 @@ def check_comparable(fits: Sequence[Fit], *, by_likelihood: bool = False) -> Non
         is_modelled = (
             by_likelihood and first.family.distribution == fit.family.distribution == "gaussian"
         )
-        if not is_modelled and not np.allclose(ours.weights, theirs.weights, rtol=1e-12, atol=0):
+        if not is_modelled and not same.weights:
             raise LmselError(f"{pair} have different weights, so they cannot be compared.")
+
+
+class _Agreement(NamedTuple):
+    response: bool = True
+    rows: bool = True
+    weights: bool = True
+
+
+def _by_row(first: Design, second: Design) -> _Agreement:
+    ours, theirs = first.sample, second.sample
+    return _Agreement(
+        np.allclose(first.outcome.y, second.outcome.y, rtol=1e-12, atol=0),
+        ours.encoding.table.size != theirs.encoding.table.size
+        or ours.index.equals(theirs.index)
+        or np.array_equal(ours.rows, theirs.rows),
+        np.allclose(first.outcome.weights, second.outcome.weights, rtol=1e-12, atol=0),
+    )
+
+
+def _by_checksum(first: Design, second: Design) -> _Agreement:
+    """Compare sums of hashes, which do not depend on how the rows are partitioned."""
+    if first.sample is second.sample:
+        return _Agreement()
+    driver = first if first.out_of_core else second
+    ours, theirs = driver.together(lambda d: d.summed(_checksums), [first, second])
+    same = _Agreement(*((a - b) % 2**64 == 0 for a, b in zip(ours, theirs, strict=True)))
+    # Parquet files number their rows afresh, so labels say nothing against a frame in memory.
+    return same if first.out_of_core and second.out_of_core else same._replace(rows=True)
+
+
+def _checksums(design: Design) -> tuple[int, ...]:
+    _, y, weights, _, _ = design.outcome
+    columns = (pd.Index(y + 0.0), design.sample.index, pd.Index(weights))
+    return tuple(int(pd.util.hash_pandas_object(c).to_numpy().sum()) for c in columns)

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError, warn
-from lmsel.formula.building import apply_to, build_design, design_on
+from lmsel.formula.building import apply_to, build_design, design_on, read_table
 from lmsel.formula.design import Design
-from lmsel.formula.table import Table
 from lmsel.formula.terms import read_formula
 from lmsel.models.families import Binomial, Family, FamilyLike, as_family
 from lmsel.models.fit import Fit
@@ -133,7 +132,7 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None) -> Fit:
     'log(y) ~ bmi + ltg'
     """
     encoding = check_fit(fit).design.sample.encoding
-    table = encoding.table if data is None else Table(data)
+    table = encoding.table if data is None else read_table(data)
     changed = read_formula(formula, table.names, fit.design.formula)
     with serial_blas:
         design = design_on(table, changed.with_terms(changed.terms), encoding.options)
@@ -191,7 +190,8 @@ def check_fit(fit: object) -> Fit:
 
 def check_response(design: Design, family: Family) -> None:
     """Refuse a response that the family cannot give."""
-    response, outcome = design.formula.response, design.sample.outcome
+    response, sample = design.formula.response, design.sample.extremes
+    outcome = sample.outcome
     assert response is not None and outcome.y is not None
     if outcome.trials is not None and not isinstance(family, Binomial):
         raise LmselError(
@@ -199,10 +199,10 @@ def check_response(design: Design, family: Family) -> None:
             "successes and failures. Otherwise fit one model for each column."
         )
     if family.distribution != "gaussian":
-        y = outcome.y[design.sample.rows]
+        y = outcome.y[sample.rows]
         if not (allowed := family.allows(y)).all():
             first = int(np.argmin(allowed))
-            row = design.sample.encoding.table.row_name(int(design.sample.rows[first]))
+            row = sample.encoding.table.row_name(int(sample.rows[first]))
             raise LmselError(
                 f"The {family.name} family needs a response that is {family.support}, but "
                 f"{response.text} is {y[first]:g} in {row}."

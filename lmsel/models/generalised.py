@@ -36,12 +36,12 @@ class MaximumLikelihood(Procedure):
 
     def __call__(self, design: Design, start: Floats | None = None) -> "GeneralisedFit":
         """Fit, perhaps from coefficients for all the design's columns."""
-        kept = None
+        kept: Ints | None = None
         # A fit to a few of many rows is a cheap start, and if it has full rank so has the whole.
-        if start is None and (pilot := design.thinned(max(20_000, 400 * design.width))):
-            if len(pilot.triangle.independent) == design.width:
-                kept, rough = np.arange(design.width), maximise(pilot, self.family, precision=1.0)
-                start = rough.beta if rough.converged and not rough.flat else None
+        pilot = design.thinned(max(20_000, 400 * design.width)) if start is None else None
+        if pilot and len(pilot.triangle.independent) == design.width:
+            kept, rough = np.arange(design.width), maximise(pilot, self.family, precision=1.0)
+            start = rough.beta if rough.converged and not rough.flat else None
         if kept is None:
             kept = design.triangle.independent
         optimum = maximise(
@@ -52,8 +52,10 @@ class MaximumLikelihood(Procedure):
             warn(f"The fit of {design.formula.text} did not converge.{edge} Try another link.")
         return GeneralisedFit(design, self, kept, optimum)
 
-    def refitter(self, design: Design) -> Refitter:
-        return _WarmRefitter(self(design)) if design.fixed_span else super().refitter(design)
+    def refitter(self, design: Design, known: Fit | None = None) -> Refitter:
+        if not design.fixed_span:
+            return super().refitter(design)
+        return _WarmRefitter(known if isinstance(known, GeneralisedFit) else self(design))
 
 
 class GeneralisedFit(Fit):

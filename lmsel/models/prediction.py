@@ -1,18 +1,20 @@
 """Predictions, with standard errors and intervals."""
 
+import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError, check_choice, counted, warn
-from lmsel.formula.building import apply_to
+from lmsel.formula.building import apply_to, is_partitioned
 from lmsel.formula.design import Design
 from lmsel.formula.screening import read_per_row
 from lmsel.formula.values import numeric_column
+from lmsel.models.links import Link
 from lmsel.models.significance import check_testable, critical_value, reference_df
-from lmsel.numerics.arrays import Floats
+from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.triangle import lengths
 
@@ -60,6 +62,7 @@ def predict(
     -------
     pandas.Series or pandas.DataFrame
         A frame, with columns among `fit`, `lwr`, `upr` and `se_fit`, if more was asked for.
+        For the rows of a Dask frame, it is the lazy Dask equivalent.
 
     Examples
     --------
@@ -79,39 +82,113 @@ def predict(
             "Prediction intervals need normal errors and the identity link. For this model use "
             "interval='confidence', or simulate."
         )
-    design = fit.design if newdata is None else apply_to(fit.design, newdata, new_levels=new_levels)
-    eta = _linear_predictor(fit, design)
-    link = fit.family.link
-    with np.errstate(all="ignore"):
-        mu = link.inverse(eta)
-        columns = {"fit": mu if type == "response" else eta}
+    predictor = _Predictor.of(fit, type, interval, level, se_fit, weights)
+    lazily = fit.design.out_of_core if newdata is None else is_partitioned(newdata)
+    if lazily and not (weights is None or np.isscalar(weights)):
+        raise LmselError("With a Dask frame, weights must be a number or a column's name.")
+    if newdata is None:
+        return fit.design.mapped(predictor.on_training_rows)
+    check_choice("new_levels", new_levels, ("error", "average", "nan"))
+    on_new_rows = functools.partial(predictor.on_new_rows, new_levels)
+    if not lazily:
+        return on_new_rows(fit.design, newdata)
+    from lmsel.formula.partitioned.building import map_new_rows
+
+    names = ["fit", *["lwr", "upr"] * bool(interval), *["se_fit"] * bool(se_fit)]
+    return map_new_rows(fit.design, newdata, on_new_rows, names)
+
+
+class _Predictor(NamedTuple):
+    """All that predictions need of a fit. It holds no rows, so it can be sent to them."""
+
+    beta: Floats
+    kept: Ints
+    link: Link
+    as_means: bool
+    interval: str | None
+    se_fit: bool
+    weights: Any
+    is_weighted: bool
+    dependencies: tuple[Floats, Floats] | None  # combinations that are zero, and typical values
+    root: Floats | None  # of the covariance
+    dispersion: float
+    critical: float
+
+    @classmethod
+    def of(
+        cls, fit: "Fit", type: str, interval: str | None, level: float, se_fit: bool, weights: Any
+    ) -> "_Predictor":
+        dependencies, root, dispersion = None, None, math.nan
+        if len(fit.kept) < len(fit.beta) and fit.needs_estimable_rows:
+            triangle = fit.design.triangle
+            dependencies = triangle.dependencies, triangle.norms[:-1] / math.sqrt(fit.nobs)
         if interval or se_fit:
-            kept, root = fit.kept, fit.covariance_root * math.sqrt(fit.dispersion)
+            root, dispersion = fit.covariance_root * math.sqrt(fit.dispersion), fit.dispersion
             check_testable(fit)
-            se = design.per_row(lambda block: lengths(root.T @ block.X.T[kept]))
+        return cls(
+            fit.beta,
+            fit.kept,
+            fit.family.link,
+            type == "response",
+            interval,
+            se_fit,
+            weights,
+            fit.design.sample.outcome.weights is not None,
+            dependencies,
+            root,
+            dispersion,
+            critical_value(level, reference_df(fit)) if interval else math.nan,
+        )
+
+    def on_training_rows(self, design: Design) -> Any:
+        return _labelled(self._columns(design, is_new=False), design, every_row=False)
+
+    def on_new_rows(self, new_levels: str, fitted: Design, newdata: Any) -> Any:
+        design = apply_to(fitted, newdata, new_levels=new_levels)
+        return _labelled(self._columns(design, is_new=True), design, every_row=True)
+
+    def _columns(self, design: Design, *, is_new: bool) -> dict[str, Floats]:
+        beta, kept, root, link = self.beta, self.kept, self.root, self.link
+        eta = design.per_row(lambda block: block.X @ beta + block.offset)
+        if is_new and self.dependencies:
+            eta[_inestimable(design, *self.dependencies)] = np.nan
+        with np.errstate(all="ignore"):
+            mu = link.inverse(eta)
+            columns = {"fit": mu if self.as_means else eta}
+            if root is None:
+                return columns
+            spread = se = design.per_row(lambda block: lengths(root.T @ block.X.T[kept]))
             se[np.isnan(eta)] = np.nan
-        if interval:
-            spread = se
-            if interval == "prediction":
-                spread = np.hypot(se, np.sqrt(fit.dispersion / _new_weights(fit, design, weights)))
-            margin = critical_value(level, reference_df(fit)) * spread
-            ends = [eta - margin, eta + margin]
-            columns["lwr"], columns["upr"] = (
-                _as_means(fit, eta, ends) if type == "response" else ends
-            )
-        if se_fit:
-            columns["se_fit"] = se * np.abs(link.slope(eta, mu)) if type == "response" else se
-    return _labelled(columns, design, every_row=newdata is not None)
+            if self.interval == "prediction":
+                spread = np.hypot(se, np.sqrt(self.dispersion / self._weights(design, is_new)))
+            if self.interval:
+                ends = [eta - self.critical * spread, eta + self.critical * spread]
+                columns["lwr"], columns["upr"] = (
+                    _as_means(link, eta, ends) if self.as_means else ends
+                )
+            if self.se_fit:
+                columns["se_fit"] = se * np.abs(link.slope(eta, mu)) if self.as_means else se
+        return columns
+
+    def _weights(self, design: Design, is_new: bool) -> Floats | float:
+        encoding, weights = design.sample.encoding, self.weights
+        if weights is None:
+            if not (is_new and self.is_weighted):
+                return design.outcome.weights
+            weights = encoding.options.weights
+            if not isinstance(weights, str) or weights not in encoding.table:
+                warn("The fit is weighted, and new rows are taken to have weight 1. See weights=.")
+                return 1.0
+        if not isinstance(weights, str) and np.ndim(weights) == 0:
+            weights = np.full(encoding.table.size, weights)
+        found = numeric_column(read_per_row(weights, "weights", encoding.table, encoding.options))
+        if (found < 0).any():
+            raise LmselError("weights must not be negative.")
+        return found[design.sample.rows]
 
 
-def _linear_predictor(fit: "Fit", design: Design) -> Floats:
-    """Give NaN for a row that breaks a dependency among the training columns."""
-    beta = fit.beta
-    eta = design.per_row(lambda block: block.X @ beta + block.offset)
-    if design is fit.design or len(fit.kept) == len(beta) or not fit.needs_estimable_rows:
-        return eta
-    triangle = fit.design.triangle
-    null, typical = triangle.dependencies, triangle.norms[:-1] / math.sqrt(fit.nobs)
+def _inestimable(design: Design, null: Floats, typical: Floats) -> Bools:
+    """Find, and warn of, the rows that break a dependency among the training columns."""
 
     def breach(block: Block) -> Floats:
         noise = 1e-9 * (np.abs(block.X) + typical) @ np.abs(null)
@@ -123,33 +200,14 @@ def _linear_predictor(fit: "Fit", design: Design) -> Floats:
             f"NaN is predicted for {counted(int(outside.sum()), 'row')}, starting at {first}: the "
             "fit has aliased columns, and its data says nothing of such a combination."
         )
-        eta[outside] = np.nan
-    return eta
+    return outside
 
 
-def _as_means(fit: "Fit", eta: Floats, ends: list[Floats]) -> list[Floats]:
-    link = fit.family.link
+def _as_means(link: Link, eta: Floats, ends: list[Floats]) -> list[Floats]:
     if link.name in ("inverse", "1/mu^2", "sqrt"):  # an end past zero has reached the link's limit
         ends = [np.where(end * eta > 0, end, 1e-300 * (link.name == "sqrt") * eta) for end in ends]
     first, second = map(link.inverse, ends)
     return [np.minimum(first, second), np.maximum(first, second)]
-
-
-def _new_weights(fit: "Fit", design: Design, weights: Any) -> Floats | float:
-    encoding = design.sample.encoding
-    if weights is None:
-        if design is fit.design or fit.design.sample.outcome.weights is None:
-            return design.outcome.weights
-        weights = encoding.options.weights
-        if not isinstance(weights, str) or weights not in encoding.table:
-            warn("The fit is weighted, and the new rows are taken to have weight 1. See weights=.")
-            return 1.0
-    if not isinstance(weights, str) and np.ndim(weights) == 0:
-        weights = np.full(encoding.table.size, weights)
-    found = numeric_column(read_per_row(weights, "weights", encoding.table, encoding.options))
-    if (found < 0).any():
-        raise LmselError("weights must not be negative.")
-    return found[design.sample.rows]
 
 
 def _labelled(columns: dict[str, Floats], design: Design, *, every_row: bool) -> Any:

@@ -1,17 +1,18 @@
 """Choose a penalty or a size by validation. Stepwise, subset and penalised fits all tune here."""
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.criteria import total_weight
-from lmsel.assessment.cross_validation import warn_of_absent_levels
+from lmsel.assessment.cross_validation import warn_of_absent_levels, warn_of_lacking
 from lmsel.assessment.folds import Folds, Seed
 from lmsel.assessment.losses import Loss, LossLike
+from lmsel.assessment.partitioned_folds import PartitionedFolds, read_folds
 from lmsel.assessment.path import Path
 from lmsel.assessment.resampling import fold_designs
 from lmsel.errors import LmselError, check_choice
@@ -48,7 +49,7 @@ class Candidates(ABC):
 
     @abstractmethod
     def coefficients(self, design: Design, grid: Floats) -> tuple[Design, Floats]:
-        """Fit every value; give a design on the same sample, and a column of its coefficients each."""
+        """Give a design on the same sample, and a column of its coefficients for each value."""
 
     @abstractmethod
     def fit(self, design: Design, value: float) -> Fit:
@@ -67,7 +68,7 @@ class Candidates(ABC):
 class Validation:
     """How candidates are scored: on folds, or on a frame that was set aside."""
 
-    source: Folds | Table
+    source: Folds | PartitionedFolds | Table
     loss: Loss
     rule: str
 
@@ -89,7 +90,7 @@ class Validation:
         """Read the user's options. The seed is settled now, so that reruns are reproducible."""
         check_choice("rule", rule, ("min", "1se"))
         if validation is None:
-            source: Folds | Table = Folds.of(
+            source: Folds | PartitionedFolds | Table = read_folds(
                 design, K=K, folds=folds, groups=groups, stratify=stratify, seed=seed
             )
         elif folds is not None or groups is not None or stratify is not None:
@@ -115,9 +116,12 @@ class Tuned(Procedure):
 
     def warn_of_absent_levels(self, design: Design) -> None:
         """Name the levels that a fold lacks. The public call does this once; reruns do not."""
-        if isinstance(self.validation.source, Folds) and self.reach(design).factors:
-            splits = [s for splits in self.validation.source.splits(design) for s in splits]
-            warn_of_absent_levels(self, design, splits)
+        source, reach = self.validation.source, self.reach(design)
+        if isinstance(source, PartitionedFolds):
+            rounds = source.designs(reach, by_span=self.candidates.unpenalised)
+            warn_of_lacking(source.lacking(itertools.chain(*rounds)))
+        elif isinstance(source, Folds) and reach.factors:
+            warn_of_absent_levels(self, design, list(itertools.chain(*source.splits(design))))
 
     def __call__(self, design: Design) -> Fit:
         with serial_blas:
@@ -143,16 +147,20 @@ class Tuned(Procedure):
             columns, coefficients = self.candidates.coefficients(train, grid)
             held_out = columns.with_sample(test.sample)
             totals = loss.totals(held_out, coefficients, by_triangle=bool(test.sample.pieces))
-            return total_weight(test), totals
+            return test.sample.total_weight, totals
 
-        reach, rounds = self.reach(design), source.splits(design)
-        folds: Iterable[tuple[Design, Design]] = (
-            fold for splits in rounds for fold in fold_designs(reach, splits)
-        )
-        mapper: Callable[..., Any] = threaded_map if self.candidates.threaded else map
-        scored = list(tracked(mapper(score, folds), "Tuning", sum(map(len, rounds))))
+        reach = self.reach(design)
+        if isinstance(source, PartitionedFolds):
+            pairs = source.designs(reach, by_span=self.candidates.unpenalised)
+            count, scored = len(pairs[0]), design.together(score, itertools.chain(*pairs))
+        else:
+            rounds = source.splits(design)
+            folds = (fold for splits in rounds for fold in fold_designs(reach, splits))
+            mapper: Callable[..., Any] = threaded_map if self.candidates.threaded else map
+            count = len(rounds[0])
+            scored = list(tracked(mapper(score, folds), "Tuning", sum(map(len, rounds))))
         weights, totals = (np.array(part) for part in zip(*scored, strict=True))
-        return _mean_and_se(totals / weights[:, None], weights, len(rounds[0]))
+        return _mean_and_se(totals / weights[:, None], weights, count)
 
 
 def _score_on_frame(

@@ -1,0 +1,239 @@
+"""A sample and a design whose rows stay in a Dask frame."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from lmsel.formula.design import Design
+from lmsel.formula.encoding import Encoding
+from lmsel.formula.partitioned.lockstep import ask, in_lockstep
+from lmsel.formula.partitioned.rows import Selection, applied, refuse_change
+from lmsel.formula.partitioned.summaries import Census, stack
+from lmsel.formula.partitioned.survey import Surveyed
+from lmsel.formula.partitioned.table import (
+    Partition,
+    PartitionedTable,
+    Request,
+    numbered_partitions,
+    refuse_to_collect,
+)
+from lmsel.formula.sample import Sample
+from lmsel.formula.terms import CodedTerm, Formula
+from lmsel.lazy import lazy
+from lmsel.numerics.arrays import Floats
+from lmsel.numerics.blocks import Block
+from lmsel.numerics.triangle import Triangle
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+_MAX_THINNED_CELLS = 2**23
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartitionedSample(Sample):
+    """The rows that a `selection` finds in each partition. Its outcome's arrays are empty."""
+
+    encoding: Surveyed = field(kw_only=False)
+    selection: Selection
+    census: Census
+    witnesses: Sample | None = None
+    last_split: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    rows = index = property(refuse_to_collect)
+    take = at = with_response = block = map_blocks = refuse_to_collect
+
+    @property
+    def table(self) -> PartitionedTable:
+        assert isinstance(self.encoding.table, PartitionedTable)
+        return self.encoding.table
+
+    @property
+    def nobs(self) -> int:
+        return self.census.nobs
+
+    @property
+    def total_weight(self) -> float:
+        return self.census.total_weight
+
+    @property
+    def log_weight(self) -> float:
+        return self.census.log_weight
+
+    @property
+    def extremes(self) -> Sample:
+        return self.witnesses or refuse_to_collect()
+
+    @lazy
+    def teacher(self) -> Encoding:
+        """The encoding, fit to travel."""
+        return self.encoding.detached(self.selection.root.formula)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Gives a design's rows in one partition as an in-memory design, or None if there are none."""
+
+    formula: Formula
+    coded: tuple[CodedTerm, ...]
+    teacher: Encoding
+    selection: Selection
+
+    def __call__(self, partition: Partition) -> Design | None:
+        if not partition.table.size or not (found := self.selection(partition)).nobs:
+            return None
+        sample = Sample(applied(self.teacher, partition), found.outcome, found.chosen)
+        return Design(self.formula, sample, self.coded)
+
+
+class PartitionedDesign(Design):
+    """A design whose every pass is a Dask computation, and whose per-row results are lazy."""
+
+    out_of_core = True
+    sample: PartitionedSample
+
+    X = outcome = property(refuse_to_collect)
+    per_row = refuse_to_collect
+
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.formula, self.coded, self.sample.teacher, self.sample.selection)
+
+    @property
+    def is_small(self) -> bool:
+        return False
+
+    def rebuilt(
+        self, formula: Formula, sample: Sample, coded: tuple[CodedTerm, ...] | None = None
+    ) -> Design:
+        kind = PartitionedDesign if isinstance(sample, PartitionedSample) else Design
+        return kind(formula, sample, coded)
+
+    def _on(self, rows: pd.DataFrame) -> Design:
+        """Give the design on a few of its rows that were fetched."""
+        design = replace(self.reader, selection=self.sample.selection.root)(Partition(rows))
+        assert design is not None
+        return design
+
+    @lazy
+    def _head(self) -> Design:
+        return self._on(self.sample.census.head)
+
+    @lazy
+    def first_block(self) -> Block:
+        return self._head.first_block
+
+    def thinned(self, count: int) -> Design | None:
+        stride = self.nobs // count
+        if (
+            stride < 8
+            or count * max(self.width, len(self.sample.selection.columns)) > _MAX_THINNED_CELLS
+        ):
+            return None
+        frames = self.summed(
+            lambda part: [
+                part.sample.encoding.table.frame.take(part.sample.rows[stride // 2 :: stride])
+            ]
+        )
+        rows = stack(frames)
+        return self._on(rows) if len(rows) > count // 2 else None
+
+    def summed(self, statistic: Callable[[Design], T]) -> T:
+        read = self.reader
+
+        def of_partition(partition: Partition) -> tuple[T, int] | None:
+            part = read(partition)
+            return (statistic(part), part.nobs) if part else None
+
+        return self.sum_over_partitions(of_partition, self.sample.selection.columns)
+
+    def sum_over_partitions(
+        self, statistic: Callable[[Partition], tuple[T, int] | None], columns: frozenset[str]
+    ) -> T:
+        """Sum a statistic that also counts its rows, so that a changed frame is noticed."""
+        found: tuple[T, int] | None = ask(Request(self.sample.table, columns, statistic))
+        if found is None or found[1] != self.nobs:
+            raise refuse_change()
+        return found[0]
+
+    def total(self, statistic: Callable[[Block], T]) -> T:
+        return self.summed(lambda part: part.total(statistic))
+
+    def together(self, function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+        return in_lockstep(function, items)
+
+    def mapped(self, function: Callable[[Design], Any]) -> Any:
+        read, blank = self.reader, function(self._head).iloc[:0]
+
+        def of_partition(partition: Partition) -> Any:
+            part = read(partition)
+            return function(part) if part else blank
+
+        return self.sample.table.lazily(self.sample.selection.columns, of_partition, blank)
+
+    def series(self, function: Callable[[Block], Floats], name: str) -> Any:
+        return self.mapped(lambda part: part.series(function, name))
+
+    def pieced(
+        self,
+        columns: Sequence[Sequence[tuple["PartitionedDesign", Callable[[Block], Floats]]]],
+        name: str,
+        dtype: type = float,
+    ) -> Any:
+        """Give a lazy series, or a frame of several, from a function of each fold's rows."""
+        whole = self.reader
+        readers = [[(fold.reader, function) for fold, function in folds] for folds in columns]
+
+        def labelled(values: Any, index: "pd.Index[Any]") -> Any:
+            if len(values) == 1:
+                return pd.Series(values[0], index=index, name=name)
+            return pd.DataFrame(values.T, index=index).rename_axis(columns="repeat")
+
+        blank = labelled(np.empty((len(columns), 0), dtype), self.sample.census.head.index[:0])
+
+        def of_partition(partition: Partition) -> Any:
+            if (design := whole(partition)) is None:
+                return blank
+            values: Any = np.empty((len(readers), partition.table.size), dtype)
+            for column, folds in zip(values, readers, strict=True):
+                for read, function in folds:
+                    if part := read(partition):
+                        column[part.sample.rows] = part.per_row(function)
+            return labelled(values[:, design.sample.rows], design.sample.index)
+
+        names = {n for folds in readers for read, _ in folds for n in read.selection.columns}
+        result = self.sample.table.lazily(names, of_partition, blank)
+        parts, known = numbered_partitions(result), self.sample.table.source.divisions
+        return dd.from_delayed(
+            parts, blank, known if len(known) == len(parts) + 1 and known[0] is not None else None
+        )
+
+    @lazy
+    def origin(self) -> "Origin":
+        X, y, _, offset, _ = self.first_block
+        row = np.append(X[0], y[0] - offset[0]) * self.intercept
+        row[0] = 0
+        return Origin(row)
+
+    def _factor_rows(self) -> Triangle:
+        return self.origin.restore(self.summed(self.origin.factor))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A row of ``[X y]`` to measure from, so that merges lose nothing to large means."""
+
+    row: Floats
+
+    def factor(self, design: Design) -> Triangle:
+        x, y = self.row[:-1], self.row[-1]
+        return Triangle.of(design, lambda block: block._replace(X=block.X - x, y=block.y - y))
+
+    def restore(self, triangle: Triangle) -> Triangle:
+        R = triangle.R.copy()
+        R[0] += R[0, 0] * self.row
+        return Triangle(R, triangle.nobs)

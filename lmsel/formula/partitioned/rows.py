@@ -1,0 +1,191 @@
+"""Recipes that find a sample's rows in a partition. They travel to the workers."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from lmsel.errors import LmselError
+from lmsel.formula.building import eligible_rows, missing_in, sample_of
+from lmsel.formula.encoding import Applied, Encoding, Options, nodes_in_use
+from lmsel.formula.expressions import evaluate
+from lmsel.formula.nodes import Node, names_in
+from lmsel.formula.partitioned.table import Partition
+from lmsel.formula.sample import Sample
+from lmsel.formula.screening import drop_missing, expression_of
+from lmsel.formula.table import Table
+from lmsel.formula.terms import Formula
+from lmsel.formula.transforms import as_factor
+from lmsel.formula.values import Factor
+from lmsel.numerics.arrays import Floats, Ints
+
+_FEISTEL_ROUNDS = 6
+
+
+def refuse_change() -> LmselError:
+    """Give the error for rows that differ from one pass to the next."""
+    return LmselError(
+        "The Dask frame gives other rows than when it was first read. Fit it again; if it is "
+        "drawn at random or shuffled, write it to files or persist it first."
+    )
+
+
+def columns_for(formula: Formula, options: Options, table: Table) -> frozenset[str]:
+    """Give the names that a pass must read."""
+    arguments = (a for a in (options.weights, options.subset) if a is not None)
+    nodes: list[Node] = [*nodes_in_use(formula), *(expression_of(a, table) for a in arguments)]
+    return frozenset(name for node in nodes for name in names_in(node))
+
+
+class FoldRule(Protocol):
+    """Puts each of a sample's rows in a fold."""
+
+    @property
+    def columns(self) -> frozenset[str]: ...
+
+    def labels(self, table: Table) -> tuple[str, ...]:
+        """Give the folds in order, from a table with a row of each."""
+
+    def __call__(self, partition: Partition, rows: Ints) -> Factor: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnFolds:
+    """Folds by the values of a column or expression."""
+
+    node: Node
+    options: Options
+    columns: frozenset[str]
+
+    def _read(self, table: Table) -> Factor:
+        return as_factor(evaluate(self.node, table, self.options.env).values)
+
+    def labels(self, table: Table) -> tuple[str, ...]:
+        return self._read(table).levels
+
+    def __call__(self, partition: Partition, rows: Ints) -> Factor:
+        factor = self._read(partition.table)
+        if (absent := factor.codes[rows] < 0).any():
+            row = partition.table.row_name(int(rows[absent.argmax()]))
+            raise LmselError(f"folds is missing in {row}.")
+        return replace(factor, codes=factor.codes[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class RandomFolds:
+    """Deals shuffled rows out in turn, so that sizes differ by one at most.
+
+    A row's fold depends only on the seed and its rank in the sample, not on the partitioning.
+    """
+
+    K: int
+    seed: Any
+    sizes: Mapping[int, int]
+    columns: frozenset[str] = frozenset()
+
+    def labels(self, table: Table) -> tuple[str, ...]:
+        return tuple(map(str, range(self.K)))
+
+    def __call__(self, partition: Partition, rows: Ints) -> Factor:
+        if len(rows) != self.sizes.get(partition.number, 0):
+            raise refuse_change()
+        start = sum(size for number, size in self.sizes.items() if number < partition.number)
+        ranks = shuffle(np.arange(start, start + len(rows)), sum(self.sizes.values()), self.seed)
+        return Factor(ranks % self.K, self.labels(partition.table))
+
+
+def shuffle(positions: Ints, count: int, seed: Any) -> Ints:
+    """Give some entries of a random permutation of ``range(count)``, without building the rest.
+
+    A Feistel network permutes a square grid that covers the range; whatever lands outside the
+    range goes round again.
+    """
+    side = math.isqrt(count - 1) + 1 if count else 1
+    shifts = np.random.default_rng(seed).integers(side, size=(_FEISTEL_ROUNDS, side))
+    wrapped = np.arange(2 * side) % side
+
+    def permute(cells: Ints) -> Ints:
+        left, right = np.divmod(cells, side)
+        for shift in shifts:
+            left, right = right, wrapped.take(left + shift.take(right))
+        return np.asarray(left * side + right)
+
+    result = permute(positions)
+    while (outside := np.flatnonzero(result >= count)).size:
+        result[outside] = permute(result[outside])
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Complete:
+    """The rows that are complete for a formula, with its outcome."""
+
+    formula: Formula
+    teacher: Encoding
+    classes: tuple[str, ...]
+    columns: frozenset[str]
+
+    @property
+    def root(self) -> "Complete":
+        return self
+
+    def __call__(self, partition: Partition) -> Sample:
+        return partition.shared(self, lambda: self._read(partition))
+
+    def find(self, partition: Partition) -> tuple[Ints | None, Floats | None]:
+        """Give the complete rows, and the weights."""
+        weights, rows, _ = eligible_rows(partition.table, self.teacher.options)
+        encoding = applied(self.teacher, partition)
+        missing = missing_in(self.formula, encoding, rows, weights, quiet=True)
+        return drop_missing(missing, rows), weights
+
+    def _read(self, partition: Partition) -> Sample:
+        encoding = applied(self.teacher, partition)
+        return sample_of(self.formula, encoding, *self.find(partition), self.classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Other rows, cut into folds."""
+
+    whole: "Selection"
+    rule: FoldRule
+
+    @property
+    def columns(self) -> frozenset[str]:
+        return self.whole.columns | self.rule.columns
+
+    def __call__(self, partition: Partition) -> Factor:
+        return partition.shared(self, lambda: self.rule(partition, self.whole(partition).rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The rows of one fold, or of all the others."""
+
+    split: Split
+    label: str
+    held_out: bool
+
+    @property
+    def root(self) -> Complete:
+        return self.split.whole.root
+
+    @property
+    def columns(self) -> frozenset[str]:
+        return self.split.columns
+
+    def __call__(self, partition: Partition) -> Sample:
+        whole, folds = self.split.whole(partition), self.split(partition)
+        code = folds.levels.index(self.label) if self.label in folds.levels else -1
+        return whole.at(whole.rows[(folds.codes == code) == self.held_out])
+
+
+Selection = Complete | Fold
+
+
+def applied(teacher: Encoding, partition: Partition) -> Encoding:
+    """Give the partition's variables as the teacher encodes them."""
+    return partition.shared(teacher, lambda: Applied(teacher, partition.table))
