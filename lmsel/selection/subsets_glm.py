@@ -12,12 +12,13 @@ from lmsel.formula.design import Design
 from lmsel.models.families import Family
 from lmsel.models.irls import Optimum, maximise, reweighted
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.blocks import Block, Rows, columns_of
+from lmsel.numerics.blocks import Rows, columns_of
 from lmsel.numerics.subset_search import Job, Step
 from lmsel.numerics.subset_space import Extent, Leaderboard, Model, Node, Space, Terms
 from lmsel.numerics.swaps import good_subsets
 from lmsel.numerics.threads import threaded_map
 from lmsel.numerics.triangle import Triangle
+from lmsel.selection.scorers import _dual_bounds
 
 _PRECISION = 1e-11
 # Turns a converged deviance into a lower bound, even under separation, where it only settles.
@@ -122,27 +123,20 @@ class _Unfitted:
 
         covariance = working.inverse @ working.inverse.T
         place = {column: index for index, column in enumerate(basis)}
-        moves, wald = {}, {}
+        moves, wald = {}, {}  # the Newton step that takes each term to zero, and its cost
         for term in sorted(node.free):
             own = [place[column] for column in space.columns[term] if column in place]
-            multipliers = _solved(covariance, beta, own)
-            moves[term], wald[term] = -covariance[:, own] @ multipliers, beta[own] @ multipliers
+            slopes = covariance[own]
+            pull = np.linalg.solve(slopes[:, own], beta[own])
+            moves[term], wald[term] = -pull @ slopes, float(beta[own] @ pull)
         parts, _ = _parts(space, node, sorted(wald, key=lambda term: -wald[term]))
-        parts = {term: part for term, part in parts.items() if board.admits(part)}
 
-        regular = optimum.converged and not optimum.flat
-        regular &= len(basis) == len(space.columns_of(node.fixed | node.free))
-        if regular and objective.family.natural:
-            likely_to_fail = [
-                term
-                for term, part in parts.items()
-                if not board.admits(part._replace(loss=part.loss + wald[term]))
-            ]
-            if likely_to_fail:
-                steps = np.array([moves[term] for term in likely_to_fail])
-                rises = _least_rises(rows, objective.family, beta, steps)
-                for term, rise in zip(likely_to_fail, rises.tolist(), strict=True):
-                    parts[term] = parts[term]._replace(loss=node.loss + rise)
+        is_plain = len(basis) == len(space.columns_of(node.fixed | node.free))
+        if is_plain and objective.family.natural and optimum.converged and not optimum.flat:
+            shifts = np.column_stack([moves[term] for term in parts])
+            bounds = _dual_bounds(rows, objective.family, optimum, shifts, adding=False) * _SHADE
+            for term, bound in zip(parts, np.fmax(bounds, node.loss).tolist(), strict=True):
+                parts[term] = parts[term]._replace(loss=bound)
 
         jobs: list[Job] = []
         for term, part in parts.items():
@@ -153,12 +147,6 @@ class _Unfitted:
         return jobs
 
 
-def _solved(covariance: Floats, beta: Floats, own: list[int]) -> Floats:
-    if len(own) == 1:
-        return np.asarray(beta[own] / covariance[own[0], own[0]])
-    return np.linalg.solve(covariance[np.ix_(own, own)], beta[own])
-
-
 def _parts(space: Space, node: Node, order: list[int]) -> tuple[dict[int, Node], Node]:
     """Divide a node by the first term that a model lacks; give too the model that lacks none."""
     parts = {}
@@ -167,33 +155,3 @@ def _parts(space: Space, node: Node, order: list[int]) -> tuple[dict[int, Node],
             parts[term], node = space.split(node, term)
             node = node._replace(rank=len(space.basis(space.columns_of(node.fixed))))
     return parts, node
-
-
-def _least_rises(rows: Rows, family: Family, beta: Floats, moves: Floats) -> Floats:
-    """Bound from below how much the deviance rises without each of some terms, by weak duality.
-
-    Each row of `moves` is the Newton step from the optimum `beta` that sets a term to zero. With
-    the natural link, moving the means along its tangent keeps the other terms' scores at zero, and
-    any valid means with that property give a bound.
-    """
-    low, high = family.mean_range
-
-    def tangents(block: Block) -> tuple[Floats, Floats, Floats]:
-        mu = family.link.inverse(block.X @ beta + block.offset)
-        changes = moves @ block.X.T
-        return mu, changes, changes * family.variance(mu)
-
-    def overshoot(block: Block) -> list[Floats]:
-        mu, _, shifts = tangents(block)
-        return [np.maximum(shifts / (high - mu), shifts / (low - mu)).max(axis=1, initial=0)]
-
-    def dual_gain(block: Block) -> Floats:
-        mu, changes, shifts = tangents(block)
-        shifts *= stride[:, None]
-        gains = 2 * shifts * changes - family.unit_deviance(mu + shifts, mu)
-        return np.asarray(gains @ block.weights)
-
-    with np.errstate(all="ignore"):
-        stride = 1 / np.maximum(1.001 * np.max(rows.total(overshoot), axis=0), 1)
-        # The thousandth given up is far more than rounding can add.
-        return np.fmax(0.999 * rows.total(dual_gain), 0)

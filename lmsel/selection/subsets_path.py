@@ -98,7 +98,7 @@ class PathAroundBest(SubsetPath):
         return sorted(rows.values(), key=lambda row: (len(row[0].terms), row[0].loss))
 
     @lazy
-    def chosen(self) -> int:  # type: ignore[override]
+    def chosen(self) -> int:
         return [model.terms for model, _ in self.rows].index(self.outcome.models[0].terms)
 
     def _criteria(self) -> dict[str, tuple[str, float | None]]:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 from scipy import special
 
-from lmsel.assessment.criteria import cp_of, gcv_of, small_sample_correction_of, total_weight
+from lmsel.assessment.criteria import cp_of, gcv_of, small_sample_correction_of
 from lmsel.errors import LmselError, counted
 from lmsel.formula.design import Design
 from lmsel.formula.terms import CodedTerm, Term, margins
@@ -142,9 +142,9 @@ class SubsetProblem:
 
     # Criteria
 
-    @lazy
+    @property
     def weight(self) -> float:
-        return total_weight(self.design)
+        return self.design.sample.total_weight
 
     @lazy
     def null_deviance(self) -> float:

@@ -18,11 +18,13 @@ from lmsel import (
     LmselWarning,
     best_subset,
     binomial,
+    confirm,
     cv_glm,
     datasets,
     glm,
     lm,
     regsubsets,
+    stability,
 )
 from lmsel.formula.building import build_design
 from lmsel.formula.sample import Sample
@@ -316,3 +318,11 @@ def test_least_squares_reads_the_rows_once(monkeypatch):
 def test_refusals(formula, options, message):
     with pytest.raises(LmselError, match=message):
         best_subset(formula, DIABETES, **options)
+
+
+def test_results_serve_confirm_and_stability():
+    data = simulate(200, 6)
+    fit = best_subset("y ~ .", data.iloc[:100])
+    assert confirm(fit, data.iloc[100:]).terms == fit.terms
+    inclusion = stability(fit, B=10, seed=1).inclusion
+    assert len(inclusion) == 6 and (inclusion[["x0", "x1", "x2"]] == 1).all()

@@ -62,9 +62,9 @@ def enumerate_models(formula, data, family, weights, force_in, nvmax):
     fits = {}
     for size in range(min(nvmax, len(terms)) + 1):
         for chosen in itertools.combinations(terms, size):
-            if all(t in chosen for t in terms if any(t < other for other in chosen)):
-                if kept <= set(chosen):
-                    fits[frozenset(chosen)] = refit(design.with_terms(chosen), family)
+            needed = kept | {t for t in terms if any(t < other for other in chosen)}
+            if needed <= set(chosen):
+                fits[frozenset(chosen)] = refit(design.with_terms(chosen), family)
     return [
         (len(chosen), rank, deviance, chosen)
         for chosen, (rank, deviance) in fits.items()
