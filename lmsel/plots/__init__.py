@@ -6,5 +6,6 @@ is given, or else on a new pyplot figure, and returns them.
 
 from lmsel.plots.fits import plot_fit
 from lmsel.plots.paths import plot_path
+from lmsel.plots.simulations import plot_bias_variance, plot_stability
 
-__all__ = ["plot_fit", "plot_path"]
+__all__ = ["plot_bias_variance", "plot_fit", "plot_path", "plot_stability"]

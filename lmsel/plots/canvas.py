@@ -23,6 +23,8 @@ BLUE, RED, GREEN = COLOURS[:3]
 GREY = "#8C8C8C"
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":", "zorder": 1}
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+ABOVE: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 3}
 
 _SIZE = (6.0, 4.0)
 _NAME_LENGTH = 40
@@ -41,8 +43,9 @@ def axes_for(
             raise LmselError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
         return ax
     width, height = _SIZE
-    letters = max((len(short(name)) for name in (*rows, *beside)), default=0)
-    width += _INCHES_PER_LETTER * max(letters - 8, 0)
+    # Letters on the left fit in the usual margin up to about eight.
+    left, right = (max(map(len, short_names(names)), default=0) for names in (rows, beside))
+    width += _INCHES_PER_LETTER * (max(left - 8, 0) + right) + 0.4 * bool(right)
     if len(rows):
         height = max(2.4, 1.2 + _INCHES_PER_ROW * min(len(rows), _MOST_ROWS))
     return new_axes(1, 1, (width, height))[0]
@@ -62,6 +65,16 @@ def short(name: object, limit: int = _NAME_LENGTH) -> str:
     return abridged(printable(str(name)), limit)
 
 
+def short_names(names: Iterable[object]) -> list[str]:
+    """Shorten names, but less if that would make two of them the same."""
+    whole = list(map(str, names))
+    for limit in (_NAME_LENGTH, 3 * _NAME_LENGTH // 2, 2 * _NAME_LENGTH):
+        shortened = [short(name, limit) for name in whole]
+        if len(set(shortened)) == len(set(whole)):
+            break
+    return shortened
+
+
 def label_axes(ax: Axes, x: str, y: str = "") -> None:
     """Label both axes, with text that may hold the user's names."""
     ax.set_xlabel(short(x, 60), **PLAIN)
@@ -73,7 +86,7 @@ def name_rows(ax: Axes, names: Sequence[object]) -> None:
     points_per_row = _height_in_points(ax) / max(len(names), 1)
     size = min(max(0.85 * points_per_row, _SMALLEST_FONT), 0.9 * plt.rcParams["font.size"])
     named = range(0, len(names), math.ceil(1.1 * size / points_per_row))
-    ax.set_yticks(named, [short(names[row]) for row in named], fontsize=size, **PLAIN)
+    ax.set_yticks(named, short_names(names)[:: named.step], fontsize=size, **PLAIN)
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
 
@@ -84,11 +97,11 @@ def add_legend(ax: Axes, entries: Mapping[str, Artist], *, title: str = "", **pl
     legend = ax.legend(
         entries.values(), [""] * len(entries), edgecolor="0.85", fontsize="small", **place
     )
-    for text, name in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=short(name), **PLAIN)
+    for text, name in zip(legend.get_texts(), short_names(entries), strict=True):
+        text.set(text=name, **PLAIN)
     if title:
-        legend.set_title(short(title), prop={"size": "small"})
-        legend.get_title().set(**PLAIN)
+        legend.set_title(short(title))
+        legend.get_title().set(fontsize="small", **PLAIN)
 
 
 def _heights_apart(ax: Axes, y: Floats) -> Floats:
@@ -138,15 +151,15 @@ def label_points(
         )
 
 
-def count_axis(ax: Axes) -> None:
-    """Put the horizontal ticks at whole numbers."""
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+def spans_decades(values: Floats, ratio: float) -> bool:
+    """Tell whether the values are positive, and the largest is over `ratio` times the least."""
+    return bool(len(values) and 0 < ratio * values.min() < values.max())
 
 
 def penalty_axis(ax: Axes, penalties: Floats) -> None:
     """Let the penalty fall to the right, so that models grow that way as they do in other plots."""
     positive = penalties[penalties > 0]
-    if len(positive) and positive.max() > 10 * positive.min():
+    if spans_decades(positive, 10):
         if len(positive) < len(penalties):
             least = 10 ** math.floor(math.log10(positive.min()))
             ax.set_xscale("symlog", linthresh=least, linscale=0.3)
@@ -155,15 +168,6 @@ def penalty_axis(ax: Axes, penalties: Floats) -> None:
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter(ticker.NullFormatter())
     ax.xaxis.set_inverted(True)
-
-
-def error_axis(ax: Axes, errors: Floats) -> None:
-    """Take logarithms if a few huge errors would flatten the rest."""
-    finite = errors[np.isfinite(errors)]
-    if len(finite) and 0 < 30 * finite.min() < finite.max():
-        ax.set_yscale("log")
-    else:
-        ax.yaxis.set_major_formatter(ticker.ScalarFormatter(useOffset=False))
 
 
 def names_of(option: str, value: object, most: int = len(COLOURS)) -> list[str]:

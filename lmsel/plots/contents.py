@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 
 from lmsel.assessment.path import Path
 from lmsel.plots.canvas import (
+    ABOVE,
     BLUE,
     COLOURS,
     GREY,
@@ -22,9 +23,9 @@ from lmsel.plots.canvas import (
     label_points,
     name_rows,
     penalty_axis,
-    short,
+    short_names,
 )
-from lmsel.plots.scores import PARAMETERS
+from lmsel.plots.scores import COMPLEXITIES
 
 if TYPE_CHECKING:
     from lmsel.selection.penalised_search import PenaltyPath
@@ -43,10 +44,11 @@ def plot_inclusion_map(path: Path, ax: Axes | None) -> Axes:
     cells = np.ma.masked_equal(included.reshape(len(terms), len(table)) * kinds, 0)
 
     ax = axes_for(ax, rows=terms)
+    doubt = "" if path.best().optimal else ", not proved"
     colours = {
-        "Proved best": BLUE,
+        "Proved": BLUE,
         "Not proved": _PALE_BLUE,
-        f"Chosen by {path.criterion}": RED,
+        f"Chosen by {path.criterion}{doubt}": RED,
     }
     ax.pcolormesh(
         np.arange(len(table) + 1) - 0.5,
@@ -63,13 +65,13 @@ def plot_inclusion_map(path: Path, ax: Axes | None) -> Axes:
     stride = next(step for step in (1, 2, 5, 10, 50, len(sizes)) if len(sizes) <= 16 * step)
     ticks = (sizes - sizes[0]) % stride == 0
     ax.set_xticks(first[ticks], map(str, sizes[ticks]))
-    label_axes(ax, PARAMETERS["size"][1])
+    label_axes(ax, COMPLEXITIES["size"][1])
     entries = {
         name: Patch(color=colour)
         for kind, (name, colour) in enumerate(colours.items(), 1)
         if kind in kinds
     }
-    add_legend(ax, entries, loc="lower left")  # empty, since late terms are in large models only
+    add_legend(ax, entries, **ABOVE)
     return ax
 
 
@@ -82,9 +84,9 @@ def plot_coefficients(path: "PenaltyPath", ax: Axes | None) -> Axes:
     order = np.lexsort(((values != 0).argmax(axis=0), -np.abs(values[chosen])))
     named, others = order[:_NAMED_COLUMNS], order[_NAMED_COLUMNS:]
     named = named[np.argsort(values[-1, named])]  # so that neighbouring labels differ in colour
-    names = [short(name) for name in frame.columns[named]]
+    names = short_names(frame.columns[named])
 
-    ax = axes_for(ax, beside=[f"{name}{' ' * 8}" for name in names])
+    ax = axes_for(ax, beside=names)
     ax.axhline(0, **GUIDE)
     # Collinear columns swing widely as the penalty vanishes. If unnamed, they may leave the frame.
     lines = LineCollection([np.column_stack([lams, values[:, column]]) for column in others])
@@ -100,5 +102,5 @@ def plot_coefficients(path: "PenaltyPath", ax: Axes | None) -> Axes:
     ax.margins(x=0, y=0.1)
     x, y = np.full(len(named), lams[-1]), values[-1, named]
     label_points(ax, names, x, y, colours=itertools.cycle(COLOURS), outside=True)
-    label_axes(ax, PARAMETERS["lam"][1], "Standardised coefficient")
+    label_axes(ax, COMPLEXITIES["lam"][1], "Standardised coefficient")
     return ax

@@ -18,6 +18,7 @@ from lmsel.models.fit import Fit
 from lmsel.models.significance import reference_df
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.plots.canvas import (
+    BESIDE,
     COLOURS,
     GREY,
     MARKERS,
@@ -169,7 +170,7 @@ def plot_curve(
     if interval:
         ax.set_title(band, loc="right", fontsize="small")
     if split:
-        add_legend(ax, entries, title=split.name, loc="upper left", bbox_to_anchor=(1, 1))
+        add_legend(ax, entries, title=split.name, **BESIDE)
     return ax
 
 
@@ -213,9 +214,10 @@ class _Series(NamedTuple):
 
 def _date_axis(ax: Axes) -> float:
     """Show dates, and give matplotlib's number for the day from which the table counts."""
-    locator = dates.AutoDateLocator()
-    ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
-    return float(dates.date2num(np.datetime64("1970-01-01")))
+    untyped: Any = dates
+    locator = untyped.AutoDateLocator()
+    ax.xaxis.set(major_locator=locator, major_formatter=untyped.ConciseDateFormatter(locator))
+    return float(untyped.date2num(np.datetime64("1970-01-01")))
 
 
 def _draw_line(ax: Axes, series: _Series, point_colour: str) -> Artist:

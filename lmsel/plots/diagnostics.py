@@ -79,7 +79,7 @@ class _Panels:
     def _standardise(self, type: str) -> Floats:
         fit = self.fit
         if not self.penalised:
-            return rstandard(fit, type=type).to_numpy()
+            return np.asarray(rstandard(fit, type=type))
         return fit.design.per_row(fit.residual_function(type)) / (math.sqrt(fit.dispersion) or 1)
 
     def residuals(self, ax: Axes) -> None:
@@ -119,10 +119,10 @@ class _Panels:
     def leverage(self, ax: Axes) -> None:
         fit = self.fit
         # Rounding keeps the equal leverages of a balanced design from being spread out.
-        leverages = fit.leverages.to_numpy().round(14)
+        leverages = np.asarray(fit.leverages).round(14)
         ax.axhline(0, **GUIDE)
         ax.update_datalim([(0, 0)])
-        self._cloud(ax, leverages, self.standardised, cooks_distance(fit).to_numpy())
+        self._cloud(ax, leverages, self.standardised, np.asarray(cooks_distance(fit)))
         self._cook_contours(ax)
         label = "Leverage"
         if alone := np.count_nonzero(leverages == 1):

@@ -1,15 +1,18 @@
 """The plots of a path: scores along it, and what its models contain."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from matplotlib.axes import Axes
 
 from lmsel.assessment.path import Path
+from lmsel.assessment.scoreboard import BY_LOSS
 from lmsel.errors import LmselError
 from lmsel.plots.canvas import names_of
 from lmsel.plots.contents import plot_coefficients, plot_inclusion_map
-from lmsel.plots.scores import Score, draw_by_complexity, draw_by_name
+from lmsel.plots.scores import Score, draw_by_complexity, draw_by_label, draw_by_name
+from lmsel.selection.penalised_search import PenaltyPath
+from lmsel.selection.step_path import StepPath
+from lmsel.selection.tuning import TuningPath
 
 _LOSSES = {
     "squared": "Mean squared error",
@@ -52,31 +55,37 @@ def plot_path(
         scores = [_score(path, name) for name in names_of("criterion", criterion)]
     elif path.kind == "subsets":
         return plot_inclusion_map(path, ax)
-    elif path.kind == "penalty":
+    elif isinstance(path, PenaltyPath):
         return plot_coefficients(path, ax)
     else:
         scores = [_own_score(path)]
 
-    table = path.table
+    table, title = path.table, _title(path, scores[0].name) if len(scores) == 1 else "Criterion"
     match path.kind:
         case "step":
-            return draw_by_name(["Start", *table["Step"][1:]], scores, ax, joined=True)
+            return draw_by_name(["Start", *table["Step"][1:]], scores, title, ax, joined=True)
         case "comparison":
-            return draw_by_name(list(table.index), scores, ax, joined=False)
-    parameter = "size" if path.kind == "subsets" else str(table.columns[0])
-    return draw_by_complexity(parameter, table[parameter].to_numpy(dtype=float), scores, ax)
+            return draw_by_label(table.index, path.scores("edf"), scores, title, ax)
+    measure = str(table.columns[0])  # the size or the penalty
+    return draw_by_complexity(measure, path.scores(measure), scores, title, ax)
 
 
-def _score(path: Any, name: str) -> Score:
-    values, best = path.scores(name), path.best_position(name)
-    if path.kind == "tuning" and name == "error":
-        label = _LOSSES.get(path.loss, f"Mean {path.loss} loss")
-        return Score(label, values, best, path.scores("se"), path.least)
-    return Score(name, values, best)
+def _score(path: Path, name: str) -> Score:
+    errors = "se" if name == "error" else f"{name}_se"
+    se = path.scores(errors) if errors in path.table else None
+    return Score(name, path.scores(name), path.best_position(name), se)
 
 
-def _own_score(path: Any) -> Score:
-    if path.kind != "step" or path.criterion not in ("AIC", "BIC", "pvalue"):
+def _title(path: Path, name: str) -> str:
+    if isinstance(path, TuningPath) and name == "error":
+        return _LOSSES.get(path.loss, "Mean loss")
+    if isinstance(path, Comparison) and name in BY_LOSS:
+        return f"{_LOSSES.get(path.search.rules.loss.name, 'Mean loss')} ({name})"
+    return name
+
+
+def _own_score(path: Path) -> Score:
+    if not isinstance(path, StepPath) or path.criterion not in ("AIC", "BIC", "pvalue"):
         return _score(path, path.criterion)
     # As in R, the column called AIC carries the search's penalty, whatever that was.
     label = "BIC" if path.criterion == "BIC" else "AIC" if path.k == 2 else f"AIC, k = {path.k:.3g}"

@@ -1,14 +1,18 @@
 """Criteria and errors of candidate models, with standard errors and the choice."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from lmsel.numerics.arrays import Floats
 from lmsel.plots.canvas import (
+    BESIDE,
     COLOURS,
     GREY,
     GUIDE,
@@ -16,91 +20,133 @@ from lmsel.plots.canvas import (
     RED,
     add_legend,
     axes_for,
-    count_axis,
-    error_axis,
     label_axes,
     name_rows,
     penalty_axis,
+    spans_decades,
 )
 
-PARAMETERS = {
+COMPLEXITIES = {
     "lam": ("λ", "Penalty λ"),
     "k": ("k", "Penalty per coefficient, k"),
     "size": ("size", "Number of terms"),
     "df": ("df", "Degrees of freedom"),
 }
 """The symbol and the axis label of each measure of complexity."""
+_ALLOWANCE = "Least + 1 s.e."
+_DASHED: dict[str, Any] = {**GUIDE, "linestyle": "--"}
 
 
 class Score(NamedTuple):
-    """A value for each model. `least` is where it is least, if a rule may choose another model."""
+    """A value for each model, and the position of the model that it chooses, if any."""
 
     name: str
     values: Floats
-    chosen: int
+    chosen: int | None = None
     se: Floats | None = None
-    least: int | None = None
+
+    @property
+    def finite(self) -> Floats:
+        return np.where(np.isfinite(self.values), self.values, np.nan)
+
+    @property
+    def allowance(self) -> float | None:
+        """The least value plus its standard error, if a model above the least was chosen."""
+        if self.se is None or self.chosen is None:
+            return None
+        least = np.nanargmin(self.values)
+        if np.isclose(self.values[least], self.values[self.chosen], rtol=1e-9, atol=0):
+            return None
+        return float(self.values[least] + self.se[least])
 
 
-def draw_by_complexity(parameter: str, x: Floats, scores: Sequence[Score], ax: Axes | None) -> Axes:
+def draw_by_label(
+    labels: "pd.Index[Any]", df: Floats, scores: Sequence[Score], title: str, ax: Axes | None
+) -> Axes:
+    """Draw the user's own fits: as a curve if numbers, such as degrees, label them."""
+    if labels.dtype.kind in "iuf" and len(np.unique(df.round(6))) == len(df) > 1:
+        return draw_by_complexity("df", df, scores, title, ax)
+    return draw_by_name(list(labels), scores, title, ax, joined=False)
+
+
+def draw_by_complexity(
+    measure: str, x: Floats, scores: Sequence[Score], title: str, ax: Axes | None
+) -> Axes:
     """Draw scores against a size or a penalty. Models that share one stand above each other."""
-    ax, (symbol, label) = axes_for(ax), PARAMETERS[parameter]
+    ax, (symbol, label) = axes_for(ax), COMPLEXITIES[measure]
     first = np.unique(x, return_index=True)[1]
     entries: dict[str, Artist] = {}
     for score, colour, marker in zip(scores, COLOURS, MARKERS, strict=False):
-        y = np.where(np.isfinite(score.values), score.values, np.nan)
+        y, name = score.finite, score.name if len(scores) > 1 else "Chosen"
         style: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 3}
-        (line,) = ax.plot(x[first], y[first], linewidth=1.2, **style)
+        (key,) = ax.plot(x[first], y[first], linewidth=1.2, **style)
         ax.plot(np.delete(x, first), np.delete(y, first), linestyle="", alpha=0.4, **style)
         if score.se is not None:
-            bars = ax.vlines(x, y - score.se, y + score.se, color=colour, alpha=0.35, linewidth=1)
-            entries["±1 standard error"] = bars
-        choice = f"{symbol} = {x[score.chosen]:.3g}"
-        ring = _ring(ax, x[score.chosen], y[score.chosen], colour if len(scores) > 1 else RED)
-        if len(scores) > 1:
-            entries[f"{score.name}: {choice}"] = line
-        else:
-            entries[f"Chosen: {choice}"] = ring
-            ax.axvline(x[score.chosen], **GUIDE)
-        if score.se is not None and score.least not in (None, score.chosen):
-            bound = y[score.least] + score.se[score.least]
-            entries["Least error + 1 s.e."] = ax.axhline(bound, color=GREY, lw=0.8, ls="--")
-    if parameter in ("lam", "k"):
+            ax.vlines(x, y - score.se, y + score.se, color=colour, alpha=0.4, linewidth=1)
+        if score.chosen is not None:
+            name += f": {symbol} = {x[score.chosen]:.3g}"
+            ring = _ring(ax, x[score.chosen], y[score.chosen], colour if len(scores) > 1 else RED)
+            if len(scores) == 1:
+                key = ring
+                ax.axvline(x[score.chosen], **GUIDE)
+        entries[name] = key
+        if score.allowance is not None:
+            entries[_ALLOWANCE] = ax.axhline(score.allowance, **_DASHED)
+    if measure in ("lam", "k"):
         penalty_axis(ax, x)
     else:
-        count_axis(ax)
-    error_axis(ax, np.concatenate([score.values for score in scores]))
-    label_axes(ax, label, scores[0].name if len(scores) == 1 else "Criterion")
+        ax.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
+    if _needs_logarithms(scores):
+        ax.set_yscale("log")
+    else:
+        ax.ticklabel_format(axis="y", useOffset=False)
+    label_axes(ax, label, _with_bars(title, scores))
     add_legend(ax, entries, loc="best")
     return ax
 
 
 def draw_by_name(
-    names: Sequence[object], scores: Sequence[Score], ax: Axes | None, *, joined: bool
+    names: Sequence[object], scores: Sequence[Score], title: str, ax: Axes | None, *, joined: bool
 ) -> Axes:
-    """Draw a row for each model, so that names of any length read across the page."""
-    ax = axes_for(ax, rows=names)
+    """Draw a row for each model, so that long names read across the page."""
+    rows_of_room = [*names] * math.ceil(len(scores) / 2)
+    ax = axes_for(ax, rows=rows_of_room, beside=[] if joined else [_ALLOWANCE])
     entries: dict[str, Artist] = {}
-    rows = np.arange(len(names))
-    for score, colour, marker in zip(scores, COLOURS, MARKERS, strict=False):
-        x = np.where(np.isfinite(score.values), score.values, np.nan)
-        (line,) = ax.plot(
-            x, rows, color=colour, marker=marker, markersize=4, linewidth=1.2 if joined else 0
-        )
+    shifts = 0.5 / len(scores) * (np.arange(len(scores)) - (len(scores) - 1) / 2)
+    for score, shift, colour, marker in zip(scores, shifts, COLOURS, MARKERS, strict=False):
+        x, rows = score.finite, np.arange(len(names)) + shift
+        (key,) = ax.plot(x, rows, color=colour, marker=marker, markersize=4, linewidth=1.2 * joined)
         if score.se is not None:
-            bars = ax.hlines(rows, x - score.se, x + score.se, color=colour, alpha=0.5, linewidth=1)
-            entries["±1 standard error"] = bars
-        ring = _ring(ax, x[score.chosen], score.chosen, colour if len(scores) > 1 else RED)
-        entries |= {score.name: line} if len(scores) > 1 else {"Chosen": ring}
+            ax.hlines(rows, x - score.se, x + score.se, color=colour, alpha=0.5, linewidth=1)
+        if len(scores) > 1:
+            entries[score.name] = key
+        if score.chosen is not None:
+            ring = _ring(ax, x[score.chosen], rows[score.chosen], colour if entries else RED)
+            entries = entries or {"Chosen": ring}
+        if score.allowance is not None:
+            entries[_ALLOWANCE] = ax.axvline(score.allowance, **_DASHED)
     name_rows(ax, names)
     ax.grid(axis="y", color=GREY, alpha=0.2, linewidth=0.5)
-    ax.ticklabel_format(axis="x", useOffset=False)
-    ax.locator_params(axis="x", nbins=6)
-    label_axes(ax, scores[0].name if len(scores) == 1 else "Criterion")
-    add_legend(ax, entries, loc="best")
+    if _needs_logarithms(scores):
+        ax.set_xscale("log")
+    else:
+        ax.ticklabel_format(axis="x", useOffset=False)
+        ax.locator_params(axis="x", nbins=5)
+    label_axes(ax, _with_bars(title, scores))
+    add_legend(ax, entries, **({"loc": "best"} if joined else BESIDE))
     return ax
 
 
-def _ring(ax: Axes, x: float, y: float, colour: str) -> Artist:
+def _needs_logarithms(scores: Sequence[Score]) -> bool:
+    """Tell whether a few huge errors would flatten the rest."""
+    values = np.concatenate([score.values for score in scores if score.chosen is not None])
+    return spans_decades(values[np.isfinite(values)], 30)
+
+
+def _with_bars(title: str, scores: Sequence[Score]) -> str:
+    return title + " ± 1 s.e." * any(score.se is not None for score in scores)
+
+
+def _ring(ax: Axes, x: float, y: float, colour: str) -> Line2D:
     style: dict[str, Any] = {"markersize": 10, "markeredgewidth": 1.5, "fillstyle": "none"}
     return ax.plot(x, y, "o", color=colour, zorder=3, clip_on=False, gid="chosen", **style)[0]
