@@ -87,6 +87,7 @@ def plot_coefficients(path: "PenaltyPath", ax: Axes | None) -> Axes:
     names = short_names(frame.columns[named])
 
     ax = axes_for(ax, beside=names)
+    penalty_axis(ax, lams)
     ax.axhline(0, **GUIDE)
     # Collinear columns swing widely as the penalty vanishes. If unnamed, they may leave the frame.
     lines = LineCollection([np.column_stack([lams, values[:, column]]) for column in others])
@@ -98,7 +99,6 @@ def plot_coefficients(path: "PenaltyPath", ax: Axes | None) -> Axes:
     if path.chosen is not None:
         mark = ax.axvline(lams[chosen], color="0.3", linewidth=1, linestyle="--", gid="chosen")
         add_legend(ax, {f"λ = {lams[chosen]:.3g}": mark}, loc="upper left")
-    penalty_axis(ax, lams)
     ax.margins(x=0, y=0.1)
     x, y = np.full(len(named), lams[-1]), values[-1, named]
     label_points(ax, names, x, y, colours=itertools.cycle(COLOURS), outside=True)

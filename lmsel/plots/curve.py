@@ -32,6 +32,9 @@ from lmsel.plots.scatter import MOST_POINTS, draw_points
 from lmsel.selection.penalised_fit import PenalisedFit
 
 _GRID_SIZE = 400
+# How to take a row's fitted mean out of its response, and to put the curve's in. Under other links
+# the other predictors cannot be taken out on the response's scale.
+_ADJUSTMENTS = {"identity": (np.subtract, np.add), "log": (np.divide, np.multiply)}
 _CURVE = "fitted"
 _DASHES = ("-", "--", "-.", ":")
 
@@ -70,13 +73,16 @@ class _Predictor:
         raw = self.design.sample.encoding.table.raw(self.name)
         return pd.api.types.infer_dtype(raw[:100]).startswith("date")
 
-    @property
-    def typical(self) -> float:
-        """The commonest level, or the median: the lower of two, so that some row has it."""
-        known = self.numbers[~np.isnan(self.numbers)]
+    def held_at(self, given: Any) -> Any:
+        """Check the user's value, or give the commonest level, or the lower median."""
+        if given is not None:
+            if self.is_discrete:
+                check_choice(f"at[{self.name!r}]", level_text(given), self.labels())
+            return given
+        known = self.numbers[np.isfinite(self.numbers)]
         if self.is_discrete:
-            return float(self.distinct[np.bincount(self.places(known)).argmax()])
-        return float(np.quantile(known, 0.5, method="lower"))
+            return self.values(self.distinct)[np.bincount(self.places(known)).argmax()]
+        return np.quantile(known, 0.5, method="lower")
 
     def places(self, numbers: Floats) -> Ints:
         return np.searchsorted(self.distinct, numbers)
@@ -125,10 +131,7 @@ def plot_curve(
         interval = None
 
     grid = across.grid()
-    held = {
-        name: at[name] if name in at else other.values(np.array([other.typical]))[0]
-        for name, other in predictors.items()
-    }
+    held = {name: other.held_at(at.get(name)) for name, other in predictors.items()}
     held[x] = across.values(grid)
     settings = [{by: value} for value in split.values(split.distinct)] if split else [{}]
     options: dict[str, Any] = {"type": "response", "interval": interval, "level": level}
@@ -137,16 +140,16 @@ def plot_curve(
     names = split.labels() if split else ["Fitted"]
     rows = across.labels() if across.is_discrete else []
     ax = axes_for(ax, rows=rows * (1 + len(names)), beside=names if split else ())
-    # Partial residuals take out the other predictors, but add up only under the identity link.
-    partial = points and bool(predictors) and fit.family.link.name == "identity"
-    y = fit.design.outcome.y - fit.fitted.to_numpy() if partial else fit.design.outcome.y
+    adjustment = _ADJUSTMENTS.get(fit.family.link.name) if points and predictors else None
+    y = fit.design.outcome.y
+    y = adjustment[0](y, fit.fitted.to_numpy()) if adjustment else y
     earlier = sum(line.get_gid() == _CURVE for line in ax.lines)
     entries: dict[str, Artist] = {}
     for group, (name, curve) in enumerate(zip(names, curves, strict=True)):
         among = split.numbers == split.distinct[group] if split else slice(None)
         xs, ys = across.numbers[among], y[among]
-        if partial:
-            ys = ys + np.interp(xs, grid, curve["fit"])
+        if adjustment:
+            ys = adjustment[1](ys, np.interp(xs, grid, curve["fit"]))
         style, shown = (earlier + group) % len(COLOURS), slice(None if points else 0)
         if across.is_discrete:
             lane = 0.8 / len(names)
@@ -160,7 +163,7 @@ def plot_curve(
             series = _Series(curve, xs[shown] + origin, ys[shown], style)
             entries[name] = _draw_line(ax, series, COLOURS[style] if split else GREY)
 
-    response = _response_label(fit) + (" (partial residuals)" if partial else "")
+    response = _response_label(fit) + (" (partial residuals)" if adjustment else "")
     band = f"{100 * level:g}% {interval} interval" + (", naive" if fit.selected else "")
     if across.is_discrete:
         name_rows(ax, rows)

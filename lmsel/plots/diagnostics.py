@@ -94,7 +94,8 @@ class _Panels:
         """A glm's deviance residuals have no sign to speak of, so they go on a half-normal plot."""
         half = self.fit.is_glm
         y = np.abs(self._standardise("deviance")) if half else self.standardised
-        order = np.argsort(y)[: np.count_nonzero(~np.isnan(y))]
+        known = np.flatnonzero(np.isfinite(y))
+        order = known[np.argsort(y[known])]
         shift = 3 / 8 if len(order) <= 10 else 1 / 2
         shares = (np.arange(len(order)) + 1 - shift) / (len(order) + 1 - 2 * shift)
         x = np.full(len(y), np.nan)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
+from lmsel.assessment.comparison import Comparison
 from lmsel.assessment.path import Path
 from lmsel.assessment.scoreboard import BY_LOSS
 from lmsel.errors import LmselError

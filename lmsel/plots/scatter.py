@@ -42,7 +42,7 @@ def trend(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     The rows are first averaged in groups of neighbours.
     """
     x, y = _finite(x, y)
-    if len(x) < 5:
+    if len(x) < 5 or np.ptp(x) == 0:
         return np.empty(0), np.empty(0)
     edges = np.quantile(x[:: 1 + len(x) // 20_000], np.linspace(0, 1, _GROUPS + 1))
     groups = np.searchsorted(edges, x)

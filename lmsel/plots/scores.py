@@ -74,6 +74,14 @@ def draw_by_complexity(
 ) -> Axes:
     """Draw scores against a size or a penalty. Models that share one stand above each other."""
     ax, (symbol, label) = axes_for(ax), COMPLEXITIES[measure]
+    if measure in ("lam", "k"):
+        penalty_axis(ax, x)
+    else:
+        ax.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
+    if _needs_logarithms(scores):
+        ax.set_yscale("log")
+    else:
+        ax.ticklabel_format(axis="y", useOffset=False)
     first = np.unique(x, return_index=True)[1]
     entries: dict[str, Artist] = {}
     for score, colour, marker in zip(scores, COLOURS, MARKERS, strict=False):
@@ -92,14 +100,6 @@ def draw_by_complexity(
         entries[name] = key
         if score.allowance is not None:
             entries[_ALLOWANCE] = ax.axhline(score.allowance, **_DASHED)
-    if measure in ("lam", "k"):
-        penalty_axis(ax, x)
-    else:
-        ax.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
-    if _needs_logarithms(scores):
-        ax.set_yscale("log")
-    else:
-        ax.ticklabel_format(axis="y", useOffset=False)
     label_axes(ax, label, _with_bars(title, scores))
     add_legend(ax, entries, loc="best")
     return ax
