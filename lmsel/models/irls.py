@@ -7,7 +7,7 @@ and the estimates converge to rounding level.
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -134,19 +134,17 @@ class _Metric:
         self.columns: Ints | slice = slice(None)
 
     def refresh(self, beta: Floats, hessian: Floats) -> None:
-        R, self.columns = None, slice(None)
+        self.columns = slice(None)
+        self.R, inflation = cholesky(hessian)
         if self.digits is np.float32:
-            if hessian.diagonal().min() > 1e-25:
-                R = cholesky(hessian, _SINGLE_INFLATION)
-            if R is None:
-                self.digits = np.float64
-                hessian = cast(_Point, _measure(self.rows, self.family, beta, self.digits)).hessian  # type: ignore[assignment]
-        if R is None:
-            R = cholesky(hessian, _DOUBLE_INFLATION)
-        if R is None:
+            if inflation < _SINGLE_INFLATION and hessian.diagonal().min() > 1e-25:
+                return
+            self.digits = np.float64
+            point: Any = _measure(self.rows, self.family, beta, self.digits)
+            self.R, inflation = cholesky(point.hessian)
+        if inflation > _DOUBLE_INFLATION:
             triangle = Triangle.of(self.rows, functools.partial(_positive, self.family, beta))
-            R, self.columns = triangle.reduced[:-1, :-1], triangle.independent
-        self.R = R
+            self.R, self.columns = triangle.reduced[:-1, :-1], triangle.independent
 
     def step(self, score: Floats) -> tuple[Floats, float]:
         """Give the Newton step, and what it should take off the deviance."""

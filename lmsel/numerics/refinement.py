@@ -36,8 +36,11 @@ def least_squares(rows: Rows, triangle: Triangle, powers: Sequence[slice] = ()) 
     Each of `powers` marks columns that stand for the exact powers of the first of them.
     """
     beta, rss, kept = triangle.coefficients, triangle.rss, triangle.independent
-    inflation = _inflation(triangle, rows.intercept)
-    if inflation < _TRUSTED_INFLATION:
+    inflation = triangle.inflation
+    if (
+        inflation < _TRUSTED_INFLATION
+        or (inflation := _inflation(triangle, rows.intercept)) < _TRUSTED_INFLATION
+    ):
         return Solution(beta, None, rss)
     low, previous = np.zeros_like(beta), math.inf
 

@@ -32,23 +32,25 @@ class _SerialBlas(ContextDecorator):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._depth = 0
-        self._saved: list[int] = []
+        self._saved: list[tuple[Any, int]] = []
+        self._allowed = 1
 
     def __enter__(self) -> int:
         """Give the number of threads that the caller allows."""
         with self._lock:
             if not self._depth:
-                self._saved = [library.get_num_threads() for library in _libraries()]
-                for library in _libraries():
+                self._saved = [(library, library.get_num_threads()) for library in _libraries()]
+                self._allowed = min((n for _, n in self._saved), default=0) or os.cpu_count() or 1
+                for library, _ in self._saved:
                     library.set_num_threads(1)
             self._depth += 1
-            return min(self._saved) if self._saved else os.cpu_count() or 1
+            return self._allowed
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._depth -= 1
             if not self._depth:
-                for library, threads in zip(_libraries(), self._saved, strict=True):
+                for library, threads in self._saved:
                     library.set_num_threads(threads)
 
 

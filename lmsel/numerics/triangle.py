@@ -1,5 +1,6 @@
 """The R factor of ``[X y]``: all that least squares needs to know about the rows."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.linalg import lapack, qr_delete
 from lmsel.errors import LmselError
 from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats, Ints
-from lmsel.numerics.blocks import Block, Rows, centre_of
+from lmsel.numerics.blocks import Block, Rows
 from lmsel.numerics.threads import serial_blas
 
 MAX_CELLS = 200_000_000
@@ -30,9 +31,10 @@ class Triangle:
     intercept its first row holds the means, so ``R[1:, 1:]`` is the factor of the centred data.
     """
 
-    def __init__(self, R: Floats, nobs: int) -> None:
-        self.R, self.nobs = R, nobs
-        self.width = R.shape[1] - 1
+    def __init__(self, R: Floats, nobs: int, inflation: float = math.inf) -> None:
+        self.R, self.nobs, self.width = R, nobs, R.shape[1] - 1
+        self.inflation = inflation
+        """A bound, if one is known, on the variance inflation of the columns and the response."""
 
     @classmethod
     def of(cls, rows: Rows, working: Callable[[Block], Block] = lambda block: block) -> "Triangle":
@@ -50,30 +52,30 @@ class Triangle:
         def centred(block: Block) -> Floats:
             X, y, weights, offset, _ = working(block)
             both = np.empty((len(y), width + 1), order="F")
-            np.subtract(X, centre, out=both[:, :-1])
-            np.subtract(y - offset, level, out=both[:, -1])
-            if (weights != 1).any():
+            np.subtract(X, centre[:-1], out=both[:, :-1])
+            np.subtract(y - offset, centre[-1], out=both[:, -1])
+            if np.count_nonzero(weights != 1):
                 both *= np.sqrt(weights)[:, None]
             return both
 
         with serial_blas, np.errstate(all="ignore"):
             head = working(rows.first_block)
-            centre = centre_of(head, rows.intercept)
-            level = (
-                rows.intercept * (head.weights @ (head.y - head.offset)) / (head.weights.sum() or 1)
-            )
-            R = None
+            centre = np.zeros(width + 1)
+            if rows.intercept and (weight := head.weights.sum()):
+                centre[1:-1] = head.weights @ head.X[:, 1:]
+                centre[-1] = head.weights @ (head.y - head.offset)
+                centre /= weight
+            R, inflation = np.empty(0), math.inf
             if nobs > width:
-                R = cholesky(rows.total(lambda block: gram(centred(block))), _CHOLESKY_INFLATION)
-            if R is None:
+                R, inflation = cholesky(rows.total(lambda block: gram(centred(block))))
+            if inflation > _CHOLESKY_INFLATION:
                 R = rows.total(lambda block: cls(householder(centred(block)), 0)).R
                 if not np.isfinite(R).all():
                     raise LmselError("The data's values overflow. Rescale the largest columns.")
-                if np.abs(R[1:, -1]).max(initial=0) <= 1e-16 * abs(level * R[0, 0]):
+                if np.abs(R[1:, -1]).max(initial=0) <= 1e-16 * abs(centre[-1] * R[0, 0]):
                     R[1:, -1] = 0  # a constant response, so that slopes are exactly zero
-        R[0, :-1] += R[0, 0] * centre
-        R[0, -1] += R[0, 0] * level
-        return cls(R, nobs)
+        R[0] += R[0, 0] * centre
+        return cls(R, nobs, inflation)
 
     def __add__(self, other: "Triangle") -> "Triangle":
         """Merge the factors of two sets of rows."""
@@ -81,9 +83,10 @@ class Triangle:
 
     def select(self, columns: Ints) -> "Triangle":
         """Give the factor of some columns, in the given order, and the response."""
-        if len(columns) == self.width and (columns[1:] > columns[:-1]).all():
+        if len(columns) == self.width and columns.tolist() == [*range(self.width)]:
             return self
-        return Triangle(householder(self.R[:, np.append(columns, -1)]), self.nobs)
+        R = householder(self.R[:, np.append(columns, -1)])
+        return Triangle(R, self.nobs, self.inflation)
 
     @lazy
     def norms(self) -> Floats:
@@ -93,11 +96,10 @@ class Triangle:
     @lazy
     def independent(self) -> Ints:
         """The columns that are not aliased with earlier ones."""
-        clear = (
-            np.abs(self.R.diagonal()[: self.width])
-            > SUSPECT * self.norms[: len(self.R)][: self.width]
-        )
-        if self.nobs >= self.width == len(clear) and clear.all():
+        sizes = zip(self.R.diagonal().tolist(), self.norms[:-1].tolist(), strict=False)
+        if self.width <= min(self.nobs, len(self.R)) and all(
+            abs(d) > SUSPECT * n for d, n in sizes
+        ):
             return np.arange(self.width)
         kept = np.flatnonzero(self.norms[:-1])
         R = self.select(kept).R[:, :-1] / self.norms[kept]
@@ -160,23 +162,27 @@ def gram(matrix: Floats) -> Floats:
 
 def lengths(matrix: Floats) -> Floats:
     """Give the length of each column, without overflow at extreme scales."""
+    if matrix.size < 1000:
+        return np.asarray(np.hypot.reduce(matrix, initial=0.0))
     squares = np.einsum("ij,ij->j", matrix, matrix)
-    if len(squares) and squares.min() > 1e-280 and squares.max() < 1e280:
-        return np.asarray(np.sqrt(squares))
-    largest = np.abs(matrix).max(axis=0, initial=1e-300)
-    return np.asarray(largest * np.linalg.norm(matrix / largest, axis=0))
+    result: Floats = np.sqrt(squares)
+    if (extreme := (squares < 1e-280) | (squares > 1e280)).any():
+        result[extreme] = np.hypot.reduce(matrix[:, extreme], initial=0.0)
+    return result
 
 
-def cholesky(products: Floats, max_inflation: float) -> Floats | None:
-    """Give the upper Cholesky factor, or None if rounding would be inflated past the limit."""
+def cholesky(products: Floats) -> tuple[Floats, float]:
+    """Give the upper Cholesky factor, and by how much it inflates rounding errors.
+
+    That is the largest variance inflation of any direction: infinite if there is no factor.
+    """
     squares = products.diagonal()
-    if not (squares.min() > 1e-250 and squares.max() < 1e250):
-        return None
+    if not all(1e-250 < square < 1e250 for square in squares.tolist()):
+        return products, math.inf
     scale = np.sqrt(squares)
     R, failed = lapack.dpotrf(products / scale / scale[:, None])
-    if failed or not lapack.dpocon(R, 1.0)[0] * max_inflation > 1:
-        return None
-    return np.asarray(R * scale)
+    reciprocal = 0.0 if failed else float(lapack.dpocon(R, 1.0)[0])
+    return R * scale, 1 / reciprocal if reciprocal > 0 else math.inf
 
 
 def householder(matrix: Floats) -> Floats:
