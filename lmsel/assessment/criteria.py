@@ -12,18 +12,16 @@ import numpy as np
 import pandas as pd
 
 from lmsel.assessment.cross_validation import warn_of_absent_levels
-from lmsel.assessment.leave_one_out import LeaveOneOut
+from lmsel.assessment.leave_one_out import LeaveOneOut, streamed_leave_one_out
 from lmsel.errors import LmselError, check_number
 from lmsel.formula.design import Design
 from lmsel.models.comparability import check_comparable
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
 from lmsel.models.likelihood import LogLik
-from lmsel.models.linear import LEAST_REMAINDER
 from lmsel.models.procedure import Split
 from lmsel.models.significance import check_testable
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.blocks import Block
 
 
 def total_weight(design: Design) -> float:
@@ -219,28 +217,12 @@ def LOOCV(fit: Fit) -> float:
     if fit.nobs < 2:
         raise LmselError("LOOCV needs at least two rows.")
     if fit.design.out_of_core:
-        return _streamed_loocv(fit)
+        return streamed_leave_one_out(fit)
     shortcut = LeaveOneOut(fit)
     warn_of_absent_levels(
         fit.estimator, fit.design, [Split(np.array([i])) for i in shortcut.refits]
     )
     return shortcut.mean_squared_error
-
-
-def _streamed_loocv(fit: Fit) -> float:
-    """Give the leave-one-out error in one pass that keeps nothing for each row."""
-    residuals, leverages = fit.residual_function("pearson"), fit.leverage_function()
-
-    def squares(block: Block) -> float:
-        remainders = 1 - leverages(block)
-        if remainders.min() < LEAST_REMAINDER:
-            raise LmselError(
-                "A row alone determines a coefficient, as the only row of a level does, so leaving "
-                "it out needs a refit. On a Dask frame, use cv_glm with K folds."
-            )
-        return float(((residuals(block) / remainders) ** 2).sum())
-
-    return fit.design.total(squares) / fit.design.sample.total_weight
 
 
 def _check_least_squares(fit: Fit, name: str) -> None:

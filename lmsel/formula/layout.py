@@ -41,9 +41,12 @@ class Layout:
         self._products: list[tuple[slice, list[_Part]]] = []
         self.powers: list[slice] = []
         self.edges = [int(formula.intercept)]
+        learns = False
         for term, dummies in coded:
             start, texts = self.edges[-1], formula.ordered(term)
-            values = encoding.variable(formula.variables[texts[0]]).values
+            variable = encoding.variable(formula.variables[texts[0]])
+            values = variable.values
+            learns = learns or bool(variable.memory)
             if len(texts) == 1 and isinstance(values, np.ndarray):
                 self._plain.append((start, values))
                 self.edges.append(start + 1)
@@ -55,6 +58,8 @@ class Layout:
             if len(texts) == 1 and isinstance(values, Matrix) and values.raw_powers:
                 self.powers.append(span)
         self.width = self.edges[-1]
+        self.is_fixed = not (learns or self._products)
+        """Whether the columns are the same whichever rows the encoding learns from."""
         if self.width > MAX_COLUMNS:
             raise LmselError(
                 f"The formula makes {self.width:,} columns, past the limit of {MAX_COLUMNS:,}."

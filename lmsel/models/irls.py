@@ -134,15 +134,15 @@ class _Metric:
         self.columns: Ints | slice = slice(None)
 
     def refresh(self, beta: Floats, hessian: Floats) -> None:
-        self.columns = slice(None)
-        self.R, inflation = cholesky(hessian)
-        if self.digits is np.float32:
-            if inflation < _SINGLE_INFLATION and hessian.diagonal().min() > 1e-25:
-                return
+        is_single = self.digits is np.float32
+        R = cholesky(hessian, _SINGLE_INFLATION if is_single else _DOUBLE_INFLATION)
+        if is_single and (R is None or hessian.diagonal().min() < 1e-25):
             self.digits = np.float64
             point: Any = _measure(self.rows, self.family, beta, self.digits)
-            self.R, inflation = cholesky(point.hessian)
-        if inflation > _DOUBLE_INFLATION:
+            R = cholesky(point.hessian, _DOUBLE_INFLATION)
+        if R is not None:
+            self.R, self.columns = R, slice(None)
+        else:
             triangle = Triangle.of(self.rows, functools.partial(_positive, self.family, beta))
             self.R, self.columns = triangle.reduced[:-1, :-1], triangle.independent
 

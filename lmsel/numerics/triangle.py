@@ -67,7 +67,7 @@ class Triangle:
                 centre /= weight
             R, inflation = np.empty(0), math.inf
             if nobs > width:
-                R, inflation = cholesky(rows.total(lambda block: gram(centred(block))))
+                R, inflation = _cholesky(rows.total(lambda block: gram(centred(block))))
             if inflation > _CHOLESKY_INFLATION:
                 R = rows.total(lambda block: cls(householder(centred(block)), 0)).R
                 if not np.isfinite(R).all():
@@ -171,8 +171,14 @@ def lengths(matrix: Floats) -> Floats:
     return result
 
 
-def cholesky(products: Floats) -> tuple[Floats, float]:
-    """Give the upper Cholesky factor, and by how much it inflates rounding errors.
+def cholesky(products: Floats, max_inflation: float) -> Floats | None:
+    """Give the upper Cholesky factor, or None if rounding would be inflated past the limit."""
+    R, inflation = _cholesky(products)
+    return R if inflation < max_inflation else None
+
+
+def _cholesky(products: Floats) -> tuple[Floats, float]:
+    """Give the factor, and by how much it inflates rounding errors.
 
     That is the largest variance inflation of any direction: infinite if there is no factor.
     """

@@ -155,7 +155,7 @@ class LikelihoodScorer(LeastSquaresScorer):
             shifts = working.shifts(starts[is_plain], widths[is_plain], adding=adding)
             guesses[:, is_plain] += shifts
             if self.family.natural and not self.optimum.flat:
-                bounds = _dual_bounds(self.design, self.family, self.optimum, shifts, adding)
+                bounds = dual_bounds(self.design, self.family, self.optimum, shifts, adding)
                 deviance[is_plain] = np.fmax(deviance[is_plain], bounds)
         without = np.zeros_like(self._without) if adding else self._without
         without[starts[pending]] = deviance[pending]
@@ -184,7 +184,7 @@ class LikelihoodScorer(LeastSquaresScorer):
         return self._working if self._working.rank == self.tableau.rank else None
 
 
-def _dual_bounds(
+def dual_bounds(
     rows: Rows, family: Family, optimum: Optimum, shifts: Floats, adding: bool
 ) -> Floats:
     """Bound each neighbour's deviance from below, by weak duality.

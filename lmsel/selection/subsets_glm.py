@@ -18,7 +18,7 @@ from lmsel.numerics.subset_space import Extent, Leaderboard, Model, Node, Space,
 from lmsel.numerics.swaps import good_subsets
 from lmsel.numerics.threads import threaded_map
 from lmsel.numerics.triangle import Triangle
-from lmsel.selection.scorers import _dual_bounds
+from lmsel.selection.scorers import dual_bounds
 
 _PRECISION = 1e-11
 # Turns a converged deviance into a lower bound, even under separation, where it only settles.
@@ -134,7 +134,7 @@ class _Unfitted:
         is_plain = len(basis) == len(space.columns_of(node.fixed | node.free))
         if is_plain and objective.family.natural and optimum.converged and not optimum.flat:
             shifts = np.column_stack([moves[term] for term in parts])
-            bounds = _dual_bounds(rows, objective.family, optimum, shifts, adding=False) * _SHADE
+            bounds = dual_bounds(rows, objective.family, optimum, shifts, adding=False) * _SHADE
             for term, bound in zip(parts, np.fmax(bounds, node.loss).tolist(), strict=True):
                 parts[term] = parts[term]._replace(loss=bound)
 

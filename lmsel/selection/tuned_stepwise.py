@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.assessment.folds import Seed
 from lmsel.assessment.losses import LossLike
 from lmsel.errors import LmselError, check_count, check_number
 from lmsel.formula.design import Design
@@ -15,6 +14,7 @@ from lmsel.models.fit import Fit
 from lmsel.models.fitting import announced
 from lmsel.models.likelihood import check_likelihood
 from lmsel.numerics.arrays import Floats
+from lmsel.numerics.seeds import Seed
 from lmsel.selection.rules import Information
 from lmsel.selection.stepwise import Stepwise, prepare
 from lmsel.selection.tuning import Candidates, Tuned, Validation
