@@ -136,7 +136,7 @@ class QuickForward(Procedure):
     def __call__(self, design):
         raise NotImplementedError("nested_cv asks only for refits")
 
-    def refitter(self, design):
+    def refitter(self, design, known=None):
         rows = np.ascontiguousarray(np.column_stack([design.X, design.outcome.y]))
         products = rows.T @ rows
         return lambda split: Refit(

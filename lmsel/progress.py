@@ -12,7 +12,10 @@ DELAY = 2.0
 
 
 class Progress:
-    """Count work towards a total, which may be unknown. Only the outermost count is shown."""
+    """Count work towards a total, which may be unknown. Only the outermost count is shown.
+
+    A count of one step is never shown, which leaves the bar to the work inside that step.
+    """
 
     _outermost: "Progress | None" = None
     _lock = threading.Lock()
@@ -24,7 +27,8 @@ class Progress:
 
     def __enter__(self) -> Self:
         with Progress._lock:
-            Progress._outermost = Progress._outermost or self
+            if Progress._outermost is None and self.total != 1:
+                Progress._outermost = self
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -53,7 +57,12 @@ class Progress:
                 "{l_bar}{bar}| {elapsed}<{remaining}" if self.total else "{desc}: {n:.0f} {elapsed}"
             )
             self._bar = tqdm(
-                desc=self.label, total=self.total, leave=False, miniters=0, bar_format=layout
+                desc=self.label,
+                total=self.total,
+                leave=False,
+                miniters=0,
+                smoothing=0,
+                bar_format=layout,
             )
             self._bar.start_t -= time.monotonic() - self._started
         done = min(self.done, self.total) if self.total else self.done

@@ -24,7 +24,7 @@ from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
-from lmsel.progress import tracked
+from lmsel.progress import Progress, tracked
 
 QUANTITIES = ("bias2", "variance", "reducible", "irreducible", "error", "optimism", "df")
 _BATCHES = 20
@@ -191,12 +191,14 @@ def bias_variance(
     sizes = [len(batch) for batch in np.array_split(range(draws), min(draws, _BATCHES))]
     batches = list(zip(draw_seeds(seed, len(sizes)), sizes, strict=True))
     exact = {label: isinstance(one.procedure, LeastSquares) for label, one in fits.items()}
-    with serial_blas:
-        items = fits.items() if len(fits) == 1 else tracked(fits.items(), "Models", len(fits))
-        parts = {
-            label: _exact(one, known) if exact[label] else _simulated(one, known, batches, n_jobs)
-            for label, one in items
-        }
+    parts = {}
+    with serial_blas, Progress("Simulation", len(fits)) as progress:
+        for label, one in fits.items():
+            if exact[label]:
+                parts[label] = _exact(one, known)
+            else:
+                parts[label] = _simulated(one, known, batches, n_jobs)
+            progress.advance()
     return BiasVariance(parts, isinstance(fit, Fit), 0 if all(exact.values()) else draws)
 
 

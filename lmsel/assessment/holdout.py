@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.assessment.criteria import total_weight
 from lmsel.assessment.losses import Loss, LossLike, mean_and_se
 from lmsel.errors import LmselError, warn
 from lmsel.formula.building import apply_to
@@ -51,7 +50,8 @@ class Holdout:
     def r_squared(self) -> Floats:
         """Give the share of the training mean's squared error that each fit removes."""
         training = self.fit.design.with_terms(())
-        mean = training.total(lambda block: float(block.weights @ block.y)) / total_weight(training)
+        total = training.total(lambda block: float(block.weights @ block.y))
+        mean = total / training.sample.total_weight
         baseline = float((self.y - mean) ** 2 @ self.weights) or math.nan
         return np.asarray(1 - (self.y - self.means) ** 2 @ self.weights / baseline)
 

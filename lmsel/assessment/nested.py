@@ -150,7 +150,7 @@ def nested_cv(
         screened = schemes[: max(_CELLS_TO_SCREEN // (design.nobs * K), 1)]
         splits = [s for one in screened for s in _splits(one.assign(design)[0]).values()]
         warn_of_absent_levels(fit.procedure, design, splits)
-        run = functools.partial(_repeat, fit.procedure.refitter(design), design, measure)
+        run = functools.partial(_repeat, fit.procedure.refitter(design, fit), design, measure)
         mean = _Repeat(*np.mean(run_all(run, schemes, "Nested CV", n_jobs), axis=0).tolist())
     warn_of_separation(round(mean.separated * len(seeds)), len(seeds) * K * (K + 1) // 2)
     if not math.isfinite(mean.inner + mean.outer):

@@ -1,12 +1,13 @@
 """Run many refits, here or on workers, with the same result either way."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from lmsel.errors import LmselError, counted, warn
 from lmsel.formula.design import Design
-from lmsel.models.procedure import Refit, Refitter, Split
+from lmsel.models.procedure import Refit, Split
 from lmsel.numerics.threads import serial_blas
 from lmsel.progress import Progress
 
@@ -31,14 +32,11 @@ def run_all(
             return results
         import joblib
 
-        # Several batches a worker keep them all busy, and the data is sent once a batch.
-        size = -(-len(tasks) // (4 * joblib.effective_n_jobs(n_jobs)))
-        batches = (tasks[start : start + size] for start in range(0, len(tasks), size))
-        for batch, messages in joblib.Parallel(n_jobs, return_as=_delivery(joblib))(
-            joblib.delayed(_run_batch)(function, batch) for batch in batches
+        for result, messages in joblib.Parallel(n_jobs, return_as=_delivery(joblib))(
+            joblib.delayed(_run_on_worker)(function, task, os.getpid()) for task in tasks
         ):
-            results.extend(batch)
-            progress.advance(len(batch))
+            results.append(result)
+            progress.advance()
             for message in messages:
                 warn(message)
     return results
@@ -49,16 +47,18 @@ def _delivery(joblib: object) -> str:
     return "generator" if backend.supports_return_generator else "list"
 
 
-def _run_batch(
-    function: Callable[[Task], Result], batch: Sequence[Task]
-) -> tuple[list[Result], list[str]]:
-    """Run on a worker, and bring back the warnings that would otherwise be lost there."""
+def _run_on_worker(
+    function: Callable[[Task], Result], task: Task, caller: int
+) -> tuple[Result, list[str]]:
+    """Run a task, and bring back the warnings that would be lost in another process."""
+    if os.getpid() == caller:  # a thread warns directly, and must leave the shared filters alone
+        return function(task), []
     with warnings.catch_warnings(record=True) as caught, serial_blas:
         warnings.simplefilter("always", UserWarning)
-        return [function(task) for task in batch], [str(warning.message) for warning in caught]
+        return function(task), [str(warning.message) for warning in caught]
 
 
-def refit_on(refitter: Refitter, split: Split) -> Refit:
+def refit_on(refitter: Callable[[Task], Refit], split: Task) -> Refit:
     """Refit on a split's training rows. An error says that it arose there, not in the whole."""
     try:
         return refitter(split)

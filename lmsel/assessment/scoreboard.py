@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmsel.assessment.criteria import CRITERIA, LARGER_IS_BETTER, total_weight
+from lmsel.assessment.criteria import CRITERIA, LARGER_IS_BETTER
 from lmsel.assessment.cross_validation import cross_validate
 from lmsel.assessment.folds import Folds
 from lmsel.assessment.holdout import Holdout
@@ -29,7 +29,7 @@ ON_NEW_DATA = ("holdout", "OSR2")
 def _training_error(fit: Fit) -> float:
     residuals = fit.residual_function("response")
     squares = fit.design.total(lambda block: float(block.weights @ residuals(block) ** 2))
-    return squares / total_weight(fit.design)
+    return squares / fit.design.sample.total_weight
 
 
 _OF_ONE_FIT: dict[str, Callable[..., float]] = {

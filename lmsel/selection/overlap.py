@@ -144,6 +144,8 @@ def _is_rearrangement(whole: _Codes) -> bool:
 def _is_replicated(whole: _Codes, design: _Codes) -> bool:
     """Tell whether the frames repeat each other's predictors with other responses."""
     old, new = whole.counts()
+    if np.array_equal(*design.counts()):
+        return not np.array_equal(old, new)
     rest = _Codes(design.old[new[whole.old] == 0], design.new[old[whole.new] == 0])
     return bool(rest.matched().any()) and (not design.repeats() or _chance_of_sharing(rest) < 0.01)
 
