@@ -1,4 +1,4 @@
-"""Numbers and tables as text, laid out the way R prints them."""
+"""Numbers as text, spelt the way R prints them."""
 
 import math
 import sys
@@ -36,7 +36,7 @@ def estimate_cells(values: Floats) -> list[str]:
     """Spell estimates and standard errors with the decimals that give the smallest four digits."""
     smallest = np.abs(values[np.isfinite(values) & (values != 0)]).min(initial=1e3)
     decimals = max(1, 3 - math.floor(math.log10(smallest)))
-    return aligned_numbers((round(value, decimals) for value in values.tolist()), 4)
+    return one_width(aligned_numbers((round(value, decimals) for value in values.tolist()), 4))
 
 
 def p_value_cells(p: Floats, digits: int = 3) -> list[str]:
@@ -55,20 +55,14 @@ def stars(p: float) -> str:
     return next((mark for level, mark in _STARS if p <= level), "")
 
 
-def table_lines(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
-    """Line up cells in columns: to the right, except in the columns named by `left`."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        " ".join(
-            cell.ljust(width) if position in left else cell.rjust(width)
-            for position, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
+def one_width(cells: Sequence[str]) -> list[str]:
+    """Pad cells on the left to the width of the longest."""
+    width = max(map(len, cells), default=0)
+    return [cell.rjust(width) for cell in cells]
 
 
-def labelled_numbers(labels: Iterable[object], values: Iterable[float]) -> list[str]:
-    """Give a line of labels over a line of numbers, in columns of one width."""
-    rows = [list(map(str, labels)), aligned_numbers(values, 4)]
-    width = max(len(cell) for row in rows for cell in row)
-    return [" ".join(cell.rjust(width) for cell in row) for row in rows]
+def labelled_numbers(labels: Iterable[object], values: Iterable[float]) -> list[list[str]]:
+    """Give a row of labels and a row of numbers, in cells of one width."""
+    numbers = aligned_numbers(values, 4)
+    cells = one_width([*map(str, labels), *numbers])
+    return [cells[: len(numbers)], cells[len(numbers) :]]

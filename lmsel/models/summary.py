@@ -1,13 +1,13 @@
 """The summary of a fit, which prints like R's."""
 
 import math
-import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from lmsel.display import Displayed, TextTable, abridged
 from lmsel.errors import LmselError, counted
 from lmsel.lazy import lazy
 from lmsel.models.aliasing import alias, dependency_text
@@ -16,14 +16,14 @@ from lmsel.models.printing import (
     aligned_numbers,
     estimate_cells,
     labelled_numbers,
+    one_width,
     p_value_cells,
     significant,
     stars,
-    table_lines,
 )
 from lmsel.models.sandwich import robust_vcov
 from lmsel.models.significance import f_test, reference_df, two_sided_p
-from lmsel.numerics.arrays import Floats
+from lmsel.numerics.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from lmsel.models.fit import Fit
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _SHOWN_DEPENDENCIES = 10
 
 
-class Summary:
+class Summary(Displayed):
     """A fit's coefficient table and statistics.
 
     Parameters
@@ -45,10 +45,8 @@ class Summary:
     ----------
     coefficients : DataFrame
         Estimates, standard errors, test statistics and p-values, without the aliased columns.
-    heading, footer, notes : list of str
-        The lines above the table, the statistics below it, and what a reader must know besides.
-    cells : list of list of str
-        The table as it is printed, with its header row and its row names.
+    notes : list of str
+        What a reader must know besides: dependencies, naive p-values and the fit's cautions.
 
     Examples
     --------
@@ -66,34 +64,33 @@ class Summary:
 
     def __init__(self, fit: "Fit", *, vcov: str | None = None) -> None:
         self.fit, self.vcov = fit, vcov
-        estimates = fit.beta[fit.kept]
-        errors = fit.se.to_numpy()[fit.kept] if vcov is None else np.sqrt(self._robust.diagonal())
+        errors = fit.se.to_numpy() if vcov is None else np.sqrt(self._robust.diagonal())
+        estimates = np.full(fit.design.width, np.nan)
+        estimates[fit.kept] = fit.beta[fit.kept]
         with np.errstate(all="ignore"):
             statistics = estimates / errors
+        p = two_sided_p(statistics, reference_df(fit))
+        self._table = np.column_stack([estimates, errors, statistics, p])
         letter = "z" if fit.family.fixed_dispersion else "t"
-        self.coefficients = pd.DataFrame(
-            {
-                "Estimate": estimates,
-                "Std. Error": errors,
-                f"{letter} value": statistics,
-                "naive p" if fit.selected else f"Pr(>|{letter}|)": two_sided_p(
-                    statistics, reference_df(fit)
-                ),
-            },
-            index=fit.design.names[fit.kept],
-        )
+        test = "naive p" if fit.selected else f"Pr(>|{letter}|)"
+        self._headings = ["Estimate", "Std. Error", f"{letter} value", test]
 
     @lazy
     def _robust(self) -> Floats:
         assert self.vcov is not None
-        kept = self.fit.kept
-        return robust_vcov(self.fit, self.vcov).iloc[kept, kept].to_numpy()
+        return robust_vcov(self.fit, self.vcov).to_numpy()
+
+    def _frame(self, rows: Ints | slice) -> pd.DataFrame:
+        headings = pd.Index(self._headings, dtype=object)
+        return pd.DataFrame(self._table[rows], self.fit.design.names[rows], headings, copy=True)
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        return self._frame(self.fit.kept)
 
     def to_frame(self) -> pd.DataFrame:
         """Give the coefficient table, with a row of NaN for each aliased column."""
-        table = np.full((self.fit.design.width, 4), np.nan)
-        table[self.fit.kept] = self.coefficients
-        return pd.DataFrame(table, index=self.fit.design.names, columns=self.coefficients.columns)
+        return self._frame(slice(None))
 
     @lazy
     def fstatistic(self) -> tuple[float, int, int] | None:
@@ -105,67 +102,67 @@ class Summary:
         if self.vcov is None:
             value = f_test(fit.null_deviance - fit.deviance, df, fit.dispersion, fit.df_residual)[0]
         else:
-            _, errors, t, _ = self.coefficients.to_numpy()[first:].T
-            correlation = self._robust[first:, first:] / errors / errors[:, None]
+            slopes = fit.kept[first:]
+            _, errors, t, _ = self._table[slopes].T
+            correlation = self._robust[np.ix_(slopes, slopes)] / errors / errors[:, None]
             value = t @ np.linalg.pinv(correlation, hermitian=True) @ t / df
         return float(value), df, fit.df_residual
 
-    @property
-    def heading(self) -> list[str]:
+    def _parts(self) -> Iterator[str | TextTable]:
         fit = self.fit
-        if not fit.is_glm:
-            call = f"lm(formula = {fit.formula})"
+        yield "\n".join(self._call())
+        if not fit.is_glm and fit.df_residual and not fit.design.out_of_core:
+            yield self._residuals()
+        yield self._estimates() if fit.design.width else "No Coefficients"
+        yield "\n".join(self._glm_statistics() if fit.is_glm else self._lm_statistics())
+        yield "\n".join(self.notes)
+
+    def _call(self) -> Iterator[str]:
+        fit = self.fit
+        formula, response = abridged(fit.formula), fit.design.formula.response
+        yield "Call:"
+        if fit.is_glm:
+            yield f"glm(formula = {formula}, family = {fit.family!r})"
         else:
-            call = f"glm(formula = {fit.formula}, family = {fit.family!r})"
-        lines = ["Call:", call]
-        if classes := fit.design.sample.outcome.classes:
-            assert fit.design.formula.response is not None
-            response = fit.design.formula.response.text
-            lines.append(f"Models the probability that {response} is {classes[1]!r}.")
-        if not fit.is_glm and fit.df_residual:
-            lines += ["", *self._residual_lines()]
-        aliased = fit.design.width - fit.rank
-        remark = f" ({aliased} not defined because of singularities)" if aliased else ""
-        return [*lines, "", f"Coefficients:{remark}" if fit.design.width else "No Coefficients"]
+            yield f"lm(formula = {formula})"
+        if response and (classes := fit.design.sample.outcome.classes):
+            yield f"Models the probability that {response.text} is {classes[1]!r}."
 
-    def _residual_lines(self) -> list[str]:
-        fit = self.fit
-        residuals = fit.design.series(fit.residual_function("pearson"), "residuals")
-        title = "Residuals:" if fit.design.sample.outcome.weights is None else "Weighted Residuals:"
+    def _residuals(self) -> TextTable:
+        fit, sample = self.fit, self.fit.design.sample
+        residuals = fit.design.per_row(fit.residual_function("pearson"))
         if fit.df_residual <= 5 and fit.nobs <= 10:
-            return [title, *labelled_numbers(residuals.index, residuals)]
-        quartiles = np.quantile(np.asarray(residuals), [0, 0.25, 0.5, 0.75, 1])
-        decimals = max(0, round(5 - math.log10(np.abs(quartiles).max() or 1)))
-        rounded = [round(value, decimals) for value in quartiles.tolist()]
-        return [title, *labelled_numbers(["Min", "1Q", "Median", "3Q", "Max"], rounded)]
+            rows = labelled_numbers(sample.index, residuals)
+        else:
+            ranks = np.linspace(0, fit.nobs - 1, 5)
+            residuals.sort()  # np.quantile would take longer than a small fit
+            quartiles = np.interp(ranks, np.arange(fit.nobs), residuals)
+            decimals = max(0, round(5 - math.log10(np.abs(quartiles).max() or 1)))
+            rounded = [round(value, decimals) for value in quartiles.tolist()]
+            rows = labelled_numbers(["Min", "1Q", "Median", "3Q", "Max"], rounded)
+        title = "Residuals:" if sample.outcome.weights is None else "Weighted Residuals:"
+        return TextTable(rows, left=(), title=title, spacing=1)
 
-    @property
-    def _starred(self) -> bool:
-        return not self.fit.selected and bool((self.coefficients.iloc[:, 3] < 0.1).any())
-
-    @property
-    def cells(self) -> list[list[str]]:
-        table = self.to_frame()
-        estimates, errors, statistics, p = table.to_numpy().T
+    def _estimates(self) -> TextTable:
+        fit = self.fit
+        estimates, errors, statistics, p = self._table.T
         paired = estimate_cells(np.concatenate([estimates, errors]))
-        width = max(map(len, paired), default=0)
-        paired = [cell.rjust(width) for cell in paired]
         columns = [
-            table.index,
-            paired[: len(table)],
-            paired[len(table) :],
-            aligned_numbers(statistics.round(3), 4),
+            fit.design.names.tolist(),
+            paired[: len(p)],
+            paired[len(p) :],
+            aligned_numbers(statistics.round(3).tolist(), 4),
             p_value_cells(p),
         ]
-        header = ["", *table.columns]
-        if self._starred:
-            header.append("")
-            columns.append([stars(value) for value in p])
-        return [header, *map(list, zip(*columns, strict=True))]
-
-    @property
-    def footer(self) -> list[str]:
-        return list(self._glm_statistics() if self.fit.is_glm else self._lm_statistics())
+        header, legend = ["", *self._headings], ""
+        if not fit.selected and (p < 0.1).any():
+            header, legend = [*header, ""], f"---\n{STAR_LEGEND}"
+            columns.append([stars(value) for value in p.tolist()])
+        title = "Coefficients:"
+        if aliased := fit.design.width - fit.rank:
+            title += f" ({aliased} not defined because of singularities)"
+        rows = [header, *zip(*columns, strict=True)]
+        return TextTable(rows, left=(0, 5), title=title, legend=legend, spacing=1)
 
     def _dropped_rows(self) -> Iterator[str]:
         if incomplete := self.fit.design.sample.incomplete:
@@ -191,13 +188,10 @@ class Summary:
         dispersion = significant(fit.dispersion, 7)
         yield f"(Dispersion parameter for {fit.family.name} family taken to be {dispersion})"
         yield ""
-        null, residual = aligned_numbers([fit.null_deviance, fit.deviance], 5)
-        freedom = " degrees of freedom"
-        rows = [
-            ["Null deviance:", null, " on", str(fit.nobs - fit.design.intercept), freedom],
-            ["Residual deviance:", residual, " on", str(fit.df_residual), freedom],
-        ]
-        yield from table_lines(rows, left=())
+        null, residual = one_width(aligned_numbers([fit.null_deviance, fit.deviance], 5))
+        null_df, df = one_width([str(fit.nobs - fit.design.intercept), str(fit.df_residual)])
+        yield f"    Null deviance: {null}  on {null_df}  degrees of freedom"
+        yield f"Residual deviance: {residual}  on {df}  degrees of freedom"
         yield from self._dropped_rows()
         try:
             aic = 2 * (fit.logLik.df - fit.logLik)
@@ -210,12 +204,8 @@ class Summary:
 
     @property
     def notes(self) -> list[str]:
-        fit, notes = self.fit, []
-        dependencies = alias(fit)
-        for name, multiples in dependencies[:_SHOWN_DEPENDENCIES].iterrows():
-            notes.append(f"Aliased: {dependency_text(str(name), multiples)}")
-        if len(dependencies) > _SHOWN_DEPENDENCIES:
-            notes.append(f"alias(fit) gives all {len(dependencies):,} dependencies.")
+        fit = self.fit
+        notes = list(self._dependencies()) if fit.rank < fit.design.width else []
         if reference_df(fit) <= 0:
             notes.append(
                 "The fit interpolates: with no residual degrees of freedom there are no standard "
@@ -232,13 +222,9 @@ class Summary:
             notes.append("The fit did not converge.")
         return [*notes, *fit.cautions]
 
-    def __repr__(self) -> str:
-        lines = self.heading
-        if self.fit.design.width:
-            lines += table_lines(self.cells, left=(0, 5))
-        if self._starred:
-            lines += ["---", STAR_LEGEND]
-        lines += ["", *self.footer]
-        if notes := self.notes:
-            lines += ["", *(textwrap.fill(note, 100, break_on_hyphens=False) for note in notes)]
-        return "\n".join(lines)
+    def _dependencies(self) -> Iterator[str]:
+        dependencies = alias(self.fit)
+        for name, multiples in dependencies[:_SHOWN_DEPENDENCIES].iterrows():
+            yield f"Aliased: {dependency_text(str(name), multiples)}"
+        if len(dependencies) > _SHOWN_DEPENDENCIES:
+            yield f"alias(fit) gives all {len(dependencies):,} dependencies."

@@ -55,3 +55,11 @@ def test_alias_rebuilds_the_aliased_columns():
 
 def test_alias_of_a_full_rank_fit_is_empty():
     assert alias(lm("y ~ x", DATA)).empty
+
+
+def test_names_stay_text_in_html_and_in_the_terminal():
+    name = "<b>\x1b[31m"
+    summary = lm("y ~ .", DATA[["y", "x"]].rename(columns={"x": name})).summary()
+    assert "&lt;b&gt;" in summary._repr_html_()
+    assert "<b>" not in summary._repr_html_()
+    assert "\x1b" not in str(summary)
