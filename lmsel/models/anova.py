@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,9 @@ import pandas as pd
 from lmsel.errors import LmselError, check_choice, warn
 from lmsel.models.comparability import check_comparable
 from lmsel.models.fit import Fit
-from lmsel.models.inference import check_unpenalised
+from lmsel.models.inference import check_unpenalised, labels, table
 from lmsel.models.irls import maximise
-from lmsel.models.significance import check_testable, chi_squared_p, f_test, reference_df
+from lmsel.models.significance import check_testable, chi_squared_p, f_test
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import columns_of
 
@@ -43,13 +44,13 @@ def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
     >>> fit = lm("y ~ bmi + age", datasets.load("diabetes"))
     >>> anova(fit).round(3)
                   Df       Sum Sq     Mean Sq  F value  Pr(>F)
-    bmi          1.0   901427.314  901427.314  232.447   0.000
-    age          1.0    17140.373   17140.373    4.420   0.036
-    Residuals  439.0  1702441.438    3877.999      NaN     NaN
+    bmi          1.0   901427.314  901427.314  232.439   0.000
+    age          1.0    17086.567   17086.567    4.406   0.036
+    Residuals  439.0  1702495.244    3878.121      NaN     NaN
     >>> anova(update(fit, ". ~ bmi"), fit).round(3)
-       Res.Df          RSS   Df  Sum of Sq     F  Pr(>F)
-    1   440.0  1719581.811  NaN        NaN   NaN     NaN
-    2   439.0  1702441.438  1.0  17140.373  4.42   0.036
+       Res.Df          RSS   Df  Sum of Sq      F  Pr(>F)
+    1   440.0  1719581.811  NaN        NaN    NaN     NaN
+    2   439.0  1702495.244  1.0  17086.567  4.406   0.036
     """
     fits = (fit, *others)
     for each in fits:
@@ -71,30 +72,28 @@ def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
     if not largest.family.fixed_dispersion and largest.deviance <= 1e-20 * largest.null_deviance:
         warn("The fit is exact but for rounding, so its tests have no meaning.")
 
-    index: Sequence[object]
+    index: pd.Index[Any]
     if others:
-        index, columns = range(1, len(fits) + 1), _between(fits, largest, test)
+        index, columns = pd.RangeIndex(1, len(fits) + 1), _between(fits, largest, test)
     elif fit.is_glm:
-        index, columns = ["NULL", *fit.terms], _deviance_by_term(fit, test)
+        index, columns = labels(["NULL", *fit.terms]), _deviance_by_term(fit, test)
     else:
         index, columns = _squares_by_term(fit, test)
-    headings = list(columns)
     if any(each.selected for each in fits):
-        headings[-1] = "naive p"
-    return pd.DataFrame(np.column_stack(list(columns.values())), index=index, columns=headings)
+        columns["naive p"] = columns.popitem()[1]
+    return table(index, columns)
 
 
 def _tests(falls: Floats, df: Floats, largest: Fit, test: str, name: str) -> dict[str, Floats]:
     """Give the columns of a test of falls in deviance, which are negative if the model shrinks."""
     falls, df, dispersion = falls * np.sign(df), np.abs(df), largest.dispersion
-    with np.errstate(all="ignore"):
-        by_chi_squared = chi_squared_p(falls / dispersion, df)
     if test != "F":
-        return {"Pr(>Chi)": by_chi_squared}
-    statistics, by_f = f_test(falls, df, dispersion, largest.df_residual)
+        with np.errstate(all="ignore"):
+            return {"Pr(>Chi)": chi_squared_p(falls / dispersion, df)}
+    statistics, p = f_test(falls, df, dispersion, largest.df_residual)
     return {
         name: statistics,
-        "Pr(>F)": by_chi_squared if math.isinf(reference_df(largest)) else by_f,
+        "Pr(>F)": chi_squared_p(falls, df) if largest.family.fixed_dispersion else p,
     }
 
 
@@ -110,13 +109,13 @@ def _sums_of_squares(fit: Fit) -> Floats:
     return np.bincount(terms, squares, minlength=len(fit.terms) + 1)[1:].astype(float)
 
 
-def _squares_by_term(fit: Fit, test: str) -> tuple[list[str], dict[str, Floats]]:
+def _squares_by_term(fit: Fit, test: str) -> tuple["pd.Index[Any]", dict[str, Floats]]:
     df = np.diff(_ranks(fit))
-    labels = [*itertools.compress(fit.terms, df), "Residuals"]
+    rows = labels([*itertools.compress(fit.terms, df), "Residuals"])
     squares = np.append(_sums_of_squares(fit)[df > 0], fit.deviance)
     df = np.append(df[df > 0], fit.df_residual)
     tests = _tests(np.append(squares[:-1], np.nan), df, fit, test, "F value")
-    return labels, {"Df": df, "Sum Sq": squares, "Mean Sq": squares / df, **tests}
+    return rows, {"Df": df, "Sum Sq": squares, "Mean Sq": squares / df, **tests}
 
 
 def _deviance_by_term(fit: Fit, test: str) -> dict[str, Floats]:
@@ -128,8 +127,8 @@ def _deviance_by_term(fit: Fit, test: str) -> dict[str, Floats]:
         deviances = _leading_deviances(fit, ranks)
         falls = np.maximum(-np.diff(deviances, prepend=np.nan), 0)
     df = np.diff(ranks, prepend=np.nan)
-    table = {"Df": df, "Deviance": falls, "Resid. Df": fit.nobs - ranks, "Resid. Dev": deviances}
-    return table | _tests(falls, df, fit, test, "F")
+    columns = {"Df": df, "Deviance": falls, "Resid. Df": fit.nobs - ranks, "Resid. Dev": deviances}
+    return columns | _tests(falls, df, fit, test, "F")
 
 
 def _leading_deviances(fit: Fit, ranks: Ints) -> Floats:
@@ -154,8 +153,8 @@ def _between(fits: Sequence[Fit], largest: Fit, test: str) -> dict[str, Floats]:
         if fits[0].is_glm
         else ("Res.Df", "RSS", "Df", "Sum of Sq")
     )
-    table = dict(zip(headings, (remaining, deviances, df, falls), strict=True))
-    return table | _tests(falls, df, largest, test, "F")
+    columns = dict(zip(headings, (remaining, deviances, df, falls), strict=True))
+    return columns | _tests(falls, df, largest, test, "F")
 
 
 def _check_nested(small: Fit, large: Fit) -> None:

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 def cautions(fit: "Fit") -> Iterator[str]:
     """Yield a sentence or two for each thing that would mislead a reader who did not know it."""
     design, family = fit.design, fit.family
-    if design.width > fit.nobs:
+    unpenalised = fit.needs_estimable_rows  # a penalty aliases nothing, and keeps estimates finite
+    if unpenalised and design.width > fit.nobs:
         yield (
             f"There are more columns ({design.width:,}) than rows ({fit.nobs:,}), so the last ones "
             "are aliased. Consider a forward search, ridge or lasso."
@@ -29,7 +30,7 @@ def cautions(fit: "Fit") -> Iterator[str]:
         and (fit.null_deviance == 0 if family.is_least_squares else _is_constant(fit))
     ):
         yield "The response is constant, so there is nothing to explain and R squared is undefined."
-    elif separation := find_separation(fit):
+    elif unpenalised and (separation := find_separation(fit)):
         yield _describe(separation, fit)
     if fit.boundary and fit.converged:
         yield (

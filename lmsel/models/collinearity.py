@@ -7,7 +7,7 @@ import pandas as pd
 
 from lmsel.errors import LmselError, listing, warn
 from lmsel.models.fit import Fit
-from lmsel.models.inference import check_unpenalised
+from lmsel.models.inference import check_unpenalised, labels, table
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.triangle import householder, invert, lengths
 
@@ -26,7 +26,7 @@ def vif(fit: Fit) -> "pd.Series[float] | pd.DataFrame":
     --------
     >>> from lmsel import datasets, lm, vif
     >>> vif(lm("y ~ tc + ldl + bmi", datasets.load("diabetes"))).round(2).to_dict()
-    {'tc': 5.12, 'ldl': 5.15, 'bmi': 1.07}
+    {'tc': 5.11, 'ldl': 5.14, 'bmi': 1.07}
     """
     check_unpenalised(fit, "vif")
     design, first = fit.design, int(fit.design.intercept)
@@ -47,7 +47,7 @@ def vif(fit: Fit) -> "pd.Series[float] | pd.DataFrame":
     inverse = invert(root.T)
     edges = np.array(design.layout.edges) - first
     if len(fit.terms) == len(root):
-        return pd.Series(lengths(inverse) ** 2, index=fit.terms, name="vif")
+        return pd.Series(lengths(inverse) ** 2, index=labels(fit.terms), name="vif")
     logs = np.array(
         [
             _log_volume(root[:, start:stop]) + _log_volume(inverse[:, start:stop])
@@ -55,8 +55,8 @@ def vif(fit: Fit) -> "pd.Series[float] | pd.DataFrame":
         ]
     )
     df = np.diff(edges)
-    table = np.column_stack([np.exp(2 * logs), df, np.exp(logs / df)])
-    return pd.DataFrame(table, index=fit.terms, columns=["GVIF", "Df", "GVIF^(1/(2*Df))"])
+    columns = {"GVIF": np.exp(2 * logs), "Df": df, "GVIF^(1/(2*Df))": np.exp(logs / df)}
+    return table(labels(fit.terms), columns)
 
 
 def _log_volume(columns: Floats) -> float:

@@ -1,10 +1,17 @@
-"""What tests, intervals and diagnostics all ask of a fit."""
+"""What tests, intervals and diagnostics share: the fits they take and the tables they give."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from lmsel.errors import LmselError
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
 from lmsel.models.generalised import GeneralisedFit
 from lmsel.models.linear import LinearFit
+from lmsel.numerics.arrays import Floats
 
 
 def check_unpenalised(fit: Fit, function: str) -> None:
@@ -14,3 +21,14 @@ def check_unpenalised(fit: Fit, function: str) -> None:
             f"{function} does not hold for a penalised fit, whose estimates are shrunk. Use "
             "confirm to refit its terms without the penalty, on rows that it has not seen."
         )
+
+
+def labels(items: Sequence[object]) -> "pd.Index[Any]":
+    """Give an index of objects, which pandas builds several times faster than one of strings."""
+    return pd.Index(np.array(items, dtype=object), dtype=object, copy=False)
+
+
+def table(rows: "pd.Index[Any]", columns: Mapping[str, Floats]) -> pd.DataFrame:
+    """Give named columns as a frame of floats."""
+    values = np.array(list(columns.values()), dtype=float).T
+    return pd.DataFrame(values, index=rows, columns=labels(list(columns)), copy=False)

@@ -107,12 +107,12 @@ def dfbetas(fit: Fit) -> pd.DataFrame:
     Examples
     --------
     >>> from lmsel import dfbetas, lm
-    >>> dfbetas(lm("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 3, 3, 10]})).round(2)
+    >>> dfbetas(lm("y ~ x", {"x": [1, 2, 3, 5], "y": [1, 3, 4, 10]})).round(2)
        (Intercept)     x
-    0         0.66 -0.54
-    1         0.02 -0.01
-    2         0.00 -0.66
-    3        -2.29  3.74
+    0         0.71 -0.55
+    1         0.09 -0.05
+    2        -1.18 -0.61
+    3        -3.01  5.28
     """
     _check(fit, "dfbetas")
     whiten, root = fit.whitening_function(), fit.covariance_root.T

@@ -9,12 +9,13 @@ import pandas as pd
 
 from lmsel.errors import LmselError, check_choice, listing, suggestion, warn
 from lmsel.models.fit import Fit
-from lmsel.models.inference import check_unpenalised
+from lmsel.models.inference import check_unpenalised, labels
 from lmsel.models.profile import profile_limits
 from lmsel.models.sandwich import robust_vcov
 from lmsel.models.separation import find_separation
 from lmsel.models.significance import check_testable, critical_value
 from lmsel.numerics.arrays import Ints
+from lmsel.numerics.triangle import lengths
 
 
 def confint(
@@ -50,9 +51,9 @@ def confint(
     >>> from lmsel import confint, datasets, glm
     >>> confint(glm("r ~ xray + acid", datasets.load("nodal"), "binomial")).round(3)
                  2.5 %  97.5 %
-    (Intercept) -3.583  -0.993
-    xray         0.570   3.408
-    acid         0.195   3.109
+    (Intercept) -3.679  -1.019
+    xray         0.565   3.419
+    acid         0.338   3.224
     """
     check_unpenalised(fit, "confint")
     check_testable(fit)
@@ -74,13 +75,18 @@ def confint(
                 "The data are separated, so some estimates are infinite and have no Wald "
                 "intervals. Leave out method and vcov to get profile intervals."
             )
-        se = fit.se.to_numpy() if vcov is None else np.sqrt(np.diag(robust_vcov(fit, vcov)))
+        if vcov is None:
+            se = np.full(fit.design.width, np.nan)
+            se[fit.kept] = lengths(fit.covariance_root.T) * math.sqrt(fit.dispersion)
+        else:
+            se = np.sqrt(np.diag(robust_vcov(fit, vcov)))
         limits = (fit.beta[:, None] + np.outer(se, [-multiple, multiple]))[columns]
     else:
         limits, estimable = np.full((len(columns), 2), np.nan), np.isin(columns, fit.kept)
         positions = np.searchsorted(fit.kept, columns[estimable])
         limits[estimable] = profile_limits(fit, positions, multiple)
-    return pd.DataFrame(limits, index=fit.design.names[columns], columns=_headings(level))
+    names = fit.design.names.view() if parm is None else fit.design.names[columns]
+    return pd.DataFrame(limits, index=names, columns=labels(_headings(level)), copy=False)
 
 
 def _columns(fit: Fit, parm: str | int | Iterable[str | int]) -> Ints:

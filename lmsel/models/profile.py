@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from lmsel.errors import LmselError
+from lmsel.errors import LmselError, warn
 from lmsel.models.families import Family
 from lmsel.models.fit import Fit
 from lmsel.models.irls import maximise
@@ -106,10 +106,11 @@ class _Profile:
 
     def __init__(self, fit: Fit, column: int, drifts: bool) -> None:
         self.fit, self.column, self.rows = fit, column, columns_of(fit.design, fit.kept)
-        self.others = np.delete(np.arange(fit.rank), column)
+        self.drifts, self.others = drifts, np.delete(np.arange(fit.rank), column)
         beta, root = fit.beta[fit.kept], fit.covariance_root
         self.origin, self.unit = float(beta[column]), float(lengths(root[[column]].T)[0])
         self.solved = {self.origin: beta[self.others]}
+        self.unsettled: set[float] = set()
         self.trend = root[self.others] @ (root[column] / self.unit) / self.unit
         if drifts or fit.boundary:  # the information says nothing of the profile's scale
             triangle = fit.design.triangle
@@ -124,15 +125,21 @@ class _Profile:
 
         @functools.cache
         def excess(value: float) -> float:
+            if value == self.origin and not self.drifts:
+                return -target
             rise = max(self._deviance(value) - self.fit.deviance, 0)
             return min(math.sqrt(rise), 10 * target) - target
 
-        near, is_inside = self.origin, bool(self.solved) or excess(self.origin) < 0
+        near, is_inside = self.origin, excess(self.origin) < 0
         step = self.unit * target * (sign if is_inside else -sign)
         for _ in range(_MAX_DOUBLINGS):
             far = near + step
             if (excess(far) < 0) != is_inside:
-                return float(brentq(excess, near, far, xtol=1e-9 * abs(step)))
+                crossing = float(brentq(excess, near, far, xtol=1e-8 * abs(step)))
+                if crossing in self.unsettled:
+                    name = self.fit.design.names[self.fit.kept[self.column]]
+                    warn(f"A refit did not converge, so the interval for {name} may be too short.")
+                return crossing
             near, step = far, 2 * step
         return math.copysign(math.inf, step)
 
@@ -148,8 +155,10 @@ class _Profile:
             nearest = min(self.solved, key=lambda known: abs(known - value))
             start = self.solved[nearest] + (value - nearest) * self.trend
         try:
-            optimum = maximise(rows, self.fit.family, start, 1e-10)
+            optimum = maximise(rows, self.fit.family, start)
         except LmselError:  # no valid means have this coefficient
             return math.inf
         self.solved[value] = optimum.beta
+        if not optimum.converged:
+            self.unsettled.add(value)
         return optimum.deviance

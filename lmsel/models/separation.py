@@ -65,8 +65,7 @@ class Separation:
 
 def find_separation(fit: "Fit") -> Separation | None:
     """Give the complete or quasi-complete separation of a maximum likelihood fit, if it has any."""
-    # Only maximum likelihood fits have an optimum. A penalty keeps its coefficients finite.
-    if not hasattr(fit, "optimum") or not fit.rank or not _infinite_ends(fit.family):
+    if not fit.rank or not _infinite_ends(fit.family):
         return None
     rows, pull = columns_of(fit.design, fit.kept), functools.partial(_pull, fit)
     with serial_blas:

@@ -9,6 +9,7 @@ from lmsel.formula.design import MAX_CELLS
 from lmsel.models.families import GammaFamily, Poisson
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
+from lmsel.models.inference import labels
 from lmsel.models.significance import check_testable
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed, generator
@@ -56,7 +57,8 @@ def simulate(fit: Fit, nsim: int = 1, *, seed: Seed = None) -> pd.DataFrame:
     dispersion = (
         _gamma_dispersion(fit, weights) if isinstance(family, GammaFamily) else fit.dispersion
     )
-    means = np.broadcast_to(fit.fitted.to_numpy(), (nsim, fit.nobs))
+    fitted = design.per_row(lambda block: family.link.inverse(block.X @ fit.beta + block.offset))
+    means = np.broadcast_to(fitted, (nsim, fit.nobs))
     draws = family.simulate(
         means, weights if trials is None else trials, dispersion, generator(seed)
     )
@@ -65,9 +67,9 @@ def simulate(fit: Fit, nsim: int = 1, *, seed: Seed = None) -> pd.DataFrame:
     values = draws.T
     classes = design.sample.outcome.classes
     if family.distribution == "binomial" and classes and (weights == 1).all():
-        labels = (False, True) if classes == ("FALSE", "TRUE") else classes
-        values = np.array(labels)[values.astype(int)]
-    names = [f"sim_{number}" for number in range(1, nsim + 1)]
+        levels = (False, True) if classes == ("FALSE", "TRUE") else classes
+        values = np.array(levels)[values.astype(int)]
+    names = labels([f"sim_{number}" for number in range(1, nsim + 1)])
     return pd.DataFrame(values, index=design.sample.index, columns=names, copy=False)
 
 

@@ -9,6 +9,7 @@ from lmsel.assessment.criteria import extractAIC
 from lmsel.errors import LmselError, check_choice, check_number, listing
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
+from lmsel.models.inference import labels, table
 from lmsel.models.significance import check_testable, chi_squared_p
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.position import Neighbours, Position
@@ -55,8 +56,8 @@ def add1(fit: Fit, scope: Any, *, test: str | None = None, k: float = 2) -> pd.D
         )
         if not len(places):
             raise LmselError("The scope holds no term that the model lacks.")
-        labels = [position.scope.upper.labels[place] for place in places]
-        return _table(fit, position, position.neighbours(places, adding=True), labels, test, k)
+        names = [position.scope.upper.labels[place] for place in places]
+        return _table(fit, position, position.neighbours(places, adding=True), names, test, k)
 
 
 def drop1(fit: Fit, scope: Any = None, *, test: str | None = None, k: float = 2) -> pd.DataFrame:
@@ -88,12 +89,12 @@ def drop1(fit: Fit, scope: Any = None, *, test: str | None = None, k: float = 2)
             if absent := [wanted.label(t) for t in wanted.terms if t not in position.scope.place]:
                 raise LmselError(f"The model has no term {listing(absent)}.")
             places = np.array([position.scope.place[term] for term in wanted.terms], dtype=np.intp)
-        labels = [design.formula.labels[place] for place in places]
-        return _table(fit, position, position.neighbours(places, adding=False), labels, test, k)
+        names = [design.formula.labels[place] for place in places]
+        return _table(fit, position, position.neighbours(places, adding=False), names, test, k)
 
 
 def _table(
-    fit: Fit, position: Position, options: Neighbours, labels: list[str], test: str | None, k: float
+    fit: Fit, position: Position, options: Neighbours, names: list[str], test: str | None, k: float
 ) -> pd.DataFrame:
     test = None if test == "none" else test
     if test is not None:
@@ -129,4 +130,4 @@ def _table(
         if fit.is_glm:
             columns["LRT" if family.fixed_dispersion else "scaled dev."] = statistics
         columns["naive p" if fit.selected else "Pr(>Chi)"] = chi_squared_p(statistics, df)
-    return pd.DataFrame(columns, index=["<none>", *labels])
+    return table(labels(["<none>", *names]), columns)
