@@ -107,7 +107,7 @@ def _pull(fit: "Fit", block: Block) -> Floats:
     """
     X, y, weights, offset, _ = block
     gaps = np.abs(y - fit.family.link.inverse(X @ fit.beta[fit.kept] + offset))
-    reached = (gaps < 1e-5 + 1e-8 * fit.deviance / weights) | (not fit.converged)
+    reached = (gaps < 1e-3 + 1e-7 * (fit.deviance + 0.1 * fit.nobs) / weights) | (not fit.converged)
     if not reached.any():
         return np.zeros(len(y))
     return np.where(reached & np.isin(y, _infinite_ends(fit.family)), 2 * y - 1, 0)
