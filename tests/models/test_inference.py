@@ -229,7 +229,9 @@ def test_simulated_responses_have_the_form_of_the_response():
     assert draws.index.equals(fit.fitted.index) and set(draws) == {"female", "male"}
     assert (draws == "male").corr(fit.fitted) > 0.3
     fit = glm("cbind(s, f) ~ 1", {"s": [300, 3], "f": [700, 8]}, "binomial")
-    np.testing.assert_allclose(simulate(fit, 2000, seed=1).mean(axis=1), [300, 3], rtol=0.05)
+    np.testing.assert_allclose(
+        simulate(fit, 2000, seed=1).mean(axis=1), fit.fitted * [1000, 11], rtol=0.05
+    )
     with pytest.raises(LmselError, match="no distribution"):
         simulate(glm("r ~ xray", NODAL, "quasibinomial"))
     with pytest.raises(LmselError, match="past the limit"):
