@@ -237,16 +237,16 @@ class BestByCriterion(Leaderboard):
         return self._criterion(losses, np.array([node.rank for node in candidates]))
 
     def _losses_that_tie(self) -> Floats:
-        """Invert the criterion at each rank, by bisection on the bits of a positive float."""
-        ranks = np.arange(len(self.limits))
-        low = np.full(len(ranks), self.exact).view(np.int64)
-        high = np.full(len(ranks), np.inf).view(np.int64)
+        """Invert the criterion at each rank, by finding a float's bits three at a time."""
+        length, digits = len(self.limits), np.arange(1, 8)
+        ranks = np.repeat(np.arange(length), len(digits))
+        bits = np.zeros(length, dtype=np.int64)
         with np.errstate(all="ignore"):
-            for _ in range(63):
-                middle = low + (high - low) // 2
-                within = self._criterion(middle.view(np.float64), ranks) <= self._value
-                low, high = np.where(within, middle, low), np.where(within, high, middle)
-        return low.view(np.float64)
+            for shift in range(60, -1, -3):
+                trials = (bits[:, None] + (digits << shift)).view(np.float64).ravel()
+                within = self._criterion(np.maximum(trials, self.exact), ranks) <= self._value
+                bits += within.reshape(length, -1).sum(axis=1) << shift
+        return bits.view(np.float64)
 
     def gaps(self, unexplored: Iterable[Extent]) -> list[float]:
         losses = self._least_losses(unexplored)

@@ -12,7 +12,7 @@ from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.subset_space import Terms
 from lmsel.selection.penalised_problem import Shrinkage
-from lmsel.selection.subsets import ByCriterion, _Scope
+from lmsel.selection.subsets import ByCriterion, SubsetScope
 from lmsel.selection.tuning import Candidates
 
 
@@ -20,7 +20,7 @@ from lmsel.selection.tuning import Candidates
 class Charges(Candidates):
     """The subsets that minimise deviance / (2n) + λ·rank. `lams` is the user's grid, if any."""
 
-    scope: _Scope
+    scope: SubsetScope
     lams: Floats | None
     parameter = "lam"
     unpenalised = True
@@ -39,7 +39,7 @@ class Charges(Candidates):
                 "large subsets fit perfectly. Use best_subset with nvmax, or a q above 0."
             )
         free = [design.formula.label(term) for term, w in shrinkage.factors.items() if not w]
-        return cls(_Scope.of(design, shrinkage.family, free, None, None), lams)
+        return cls(SubsetScope.of(design, shrinkage.family, free, None, None), lams)
 
     @property
     def family(self) -> Family:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.assessment.folds import Folds, Seed
+from lmsel.assessment.folds import Folds
 from lmsel.assessment.losses import LossLike
 from lmsel.assessment.path import Path
 from lmsel.errors import LmselError, check_choice, check_count, check_number, suggestion
@@ -21,6 +21,7 @@ from lmsel.models.fitting import announced, check_response
 from lmsel.models.likelihood import check_likelihood
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
+from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.subsets_path import PathAroundBest, SubsetPath
 from lmsel.selection.subsets_problem import SubsetProblem
@@ -85,7 +86,7 @@ def regsubsets(
         design = build_design(
             formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
         )
-        scope = _Scope.of(design, family, force_in, nvmax, time_limit)
+        scope = SubsetScope.of(design, family, force_in, nvmax, time_limit)
         return EachSize(scope, nbest).trace(design)
 
 
@@ -158,7 +159,7 @@ def best_subset(
         design = build_design(
             formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
         )
-        scope = _Scope.of(design, family, force_in, nvmax, time_limit)
+        scope = SubsetScope.of(design, family, force_in, nvmax, time_limit)
         if criterion != "cv":
             return announced(ByCriterion(scope, criterion, setting)(design))
         scoring = Validation.of(
@@ -181,7 +182,7 @@ def best_subset(
 
 
 @dataclass(frozen=True)
-class _Scope:
+class SubsetScope:
     """What a search may choose from, and for how long."""
 
     formula: Formula
@@ -198,7 +199,7 @@ class _Scope:
         force_in: object,
         nvmax: int | None,
         time_limit: float | None,
-    ) -> "_Scope":
+    ) -> "SubsetScope":
         """Read the user's options."""
         scope = cls(
             design.formula,
@@ -247,7 +248,7 @@ def _forced_terms(formula: Formula, force_in: object) -> frozenset[Term]:
 
 @dataclass(frozen=True)
 class _Search(Procedure):
-    scope: _Scope
+    scope: SubsetScope
 
     @property
     def family(self) -> Family:
@@ -302,7 +303,7 @@ class ByCriterion(_Search):
 class Sizes(Candidates):
     """The best model of each size, for tuning."""
 
-    scope: _Scope
+    scope: SubsetScope
     parameter = "size"
     unpenalised = True
 
