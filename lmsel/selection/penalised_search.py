@@ -168,10 +168,10 @@ class PenaltyPath(Path):
 
     def scores(self, criterion: str) -> Floats:
         wide = self.design.width >= self.design.nobs
-        if wide and criterion in ("AIC", "BIC") and not self._penalties.family.fixed_dispersion:
+        if wide and criterion in ("AIC", "BIC", "Cp") and not self._penalties.family.fixed_dispersion:
             raise LmselError(
-                f"With as many columns as rows, {criterion} falls without bound as the fit nears "
-                "interpolation. Use cross-validation, or criterion='AICc'."
+                f"With as many columns as rows the fit can interpolate, so {criterion} has no "
+                "estimate of the noise to go by. Use cross-validation, or criterion='AICc'."
             )
         return super().scores(criterion)
 

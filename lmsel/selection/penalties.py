@@ -180,6 +180,8 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
         check_response(design, family)
         factors = _read_factors(options.pop("penalty_factor", None), design)
         standardize, by_column = options.pop("standardize", True), options.pop("by_column", False)
+        if standardize not in (True, False) or by_column not in (True, False):
+            raise LmselError("standardize and by_column must each be True or False.")
         shrinkage = Shrinkage(name, family, alpha, q, factors, standardize, by_column)
         grid = lams if np.ndim(lam) else None
         penalties = Penalties(shrinkage, grid) if q else Charges.of(shrinkage, design, grid)

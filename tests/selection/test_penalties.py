@@ -499,6 +499,8 @@ def test_what_has_no_meaning_is_refused_with_the_reason(ask, reason, diabetes):
         (lasso, {"family": lmsel.poisson("identity")}, "convex deviance"),
         (lasso, {"criterion": "BIC", "rule": "1se"}, "needs standard errors"),
         (lasso, {"criterion": "LOOCV"}, "not linear"),
+        (lasso, {"standardize": "no"}, "True or False"),
+        (lasso, {"criterion": "BIC", "subset": range(8)}, "can interpolate"),
         (elastic_net, {"alpha": 2}, "alpha must be"),
         (bridge, {"q": 0, "criterion": "BIC"}, "best_subset"),
         (bridge, {"q": 0, "penalty_factor": {"bmi": 2}}, "costs the same"),
