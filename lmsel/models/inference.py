@@ -25,7 +25,8 @@ def check_unpenalised(fit: Fit, function: str) -> None:
 
 def labels(items: Sequence[object]) -> "pd.Index[Any]":
     """Give an index of objects, which pandas builds several times faster than one of strings."""
-    return pd.Index(np.array(items, dtype=object), dtype=object, copy=False)
+    index: pd.Index[Any] = pd.Index(np.array(items, dtype=object), dtype=object, copy=False)
+    return index
 
 
 def table(rows: "pd.Index[Any]", columns: Mapping[str, Floats]) -> pd.DataFrame:

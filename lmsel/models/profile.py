@@ -32,16 +32,15 @@ def profile_limits(fit: Fit, positions: Ints, multiple: float) -> Floats:
     target, separation = multiple * math.sqrt(fit.dispersion), find_separation(fit)
     limits = np.full(len(columns), np.nan)
     with serial_blas, np.errstate(all="ignore"):
-        if separation:
-            for end, (column, sign) in enumerate(zip(columns, signs, strict=True)):
-                if separation.is_unbounded(column, sign):
-                    limits[end] = sign * math.inf
-        elif not fit.boundary:
+        if not separation and not fit.boundary:
             limits = _all_at_once(fit, columns, signs, target)
         for end in np.flatnonzero(np.isnan(limits)):
-            column, sign = columns[end], signs[end]
-            drifts = separation is not None and separation.is_unbounded(column, -sign)
-            limits[end] = _Profile(fit, column, drifts).limit(sign, target)
+            column, sign = int(columns[end]), float(signs[end])
+            if separation and separation.is_unbounded(column, sign):
+                limits[end] = sign * math.inf
+            else:
+                drifts = separation is not None and separation.is_unbounded(column, -sign)
+                limits[end] = _Profile(fit, column, drifts).limit(sign, target)
     return limits.reshape(-1, 2)
 
 

@@ -83,5 +83,5 @@ def _gamma_dispersion(fit: Fit, weights: Floats) -> float:
         shapes = values / dispersion
         expected = 2 * (counts * values) @ (np.log(shapes) - special.digamma(shapes))
         slope = 2 * (counts * values) @ (shapes * special.polygamma(1, shapes) - 1) / dispersion
-        dispersion += (fit.deviance - expected) / slope
-    return float(dispersion)
+        dispersion += float((fit.deviance - expected) / slope)
+    return dispersion

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmsel.numerics.arrays import Floats
+from lmsel.numerics.arrays import Bools, Floats
 from lmsel.numerics.blocks import Block, Rows
 
 NEGLIGIBLE = 1e-9
@@ -88,7 +88,7 @@ class Cone:
 
         def of_block(block: Block) -> tuple[int, list[Floats]]:
             rows = self._live(self.constraints(block))
-            # The doubled margin keeps rounding from passing the same row to and fro for ever.
+            # The halved margin keeps rounding from passing the same row to and fro for ever.
             return len(rows), [worst(rows[~_is_positive(rows, direction, _LEAST_MARGIN / 2)])]
 
         count, failures = self.rows.total(of_block)
@@ -99,10 +99,10 @@ def orthogonal_part(basis: Floats, rows: Floats) -> Floats:
     """Give an orthonormal basis for the part of a span that is orthogonal to some unit rows."""
     _, sizes, directions = np.linalg.svd(rows @ basis)
     rank = int((sizes > NEGLIGIBLE).sum())
-    return basis @ directions[rank:].T
+    return np.asarray(basis @ directions[rank:].T)
 
 
-def _is_positive(rows: Floats, direction: Floats, margin: float = _LEAST_MARGIN) -> Floats:
+def _is_positive(rows: Floats, direction: Floats, margin: float = _LEAST_MARGIN) -> Bools:
     return np.asarray(rows @ direction > margin * np.linalg.norm(direction))
 
 
