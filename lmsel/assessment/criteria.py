@@ -154,7 +154,9 @@ def optimism(fit: Fit, sigma2: float | None = None) -> float:
     >>> round(optimism(lm("y.yesterday ~ poly(x, 5)", datasets.load("yesterday")), 1e-4), 6)
     4e-05
     """
-    return float(cp_of(0.0, check_fit(fit).edf, _variance(fit, sigma2), fit.design.sample.total_weight))
+    return float(
+        cp_of(0.0, check_fit(fit).edf, _variance(fit, sigma2), fit.design.sample.total_weight)
+    )
 
 
 def Cp(fit: Fit, sigma2: float | None = None) -> float:

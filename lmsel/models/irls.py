@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 from lmsel.errors import LmselError
 from lmsel.models.boundary import has_edge, touches_edge, with_barrier
 from lmsel.models.families import Family, Gaussian
+from lmsel.models.feasibility import feasible_starts
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block, Rows, View, centre_of
 from lmsel.numerics.threads import serial_blas
@@ -224,7 +225,7 @@ def _deviance_floor(rows: Rows, family: Family) -> float:
     """Give a deviance that is small on the data's scale, for judging a nearly perfect fit."""
     _, y, weights, _, _ = rows.first_block
     if family.discrete:
-        return 0.1 * float(weights.mean())
+        return 0.1 * rows.nobs * float(weights.mean())
     return 1e-8 * rows.nobs * float(np.mean(weights * y * y / family.variance(y))) + 1e-300
 
 
@@ -267,6 +268,7 @@ def _constant_starts(rows: Rows, family: Family) -> Iterator[Floats]:
     ones = Triangle.of(rows, lambda b: b._replace(y=np.ones_like(b.y), offset=np.zeros_like(b.y)))
     for offset in dict.fromkeys([max(offsets), min(offsets)]):
         yield ones.coefficients * (family.link.apply(np.float64(total / weight)) - offset)  # type: ignore[arg-type]
+    yield from feasible_starts(rows, family)
 
 
 def _is_bumpy(family: Family) -> bool:

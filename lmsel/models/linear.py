@@ -14,7 +14,7 @@ from lmsel.models.procedure import PlainRefitter, Procedure, Refit, Refitter, Sp
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.refinement import Solution, accurate_residuals, least_squares
-from lmsel.numerics.triangle import gram
+from lmsel.numerics.triangle import gram, inflation_of
 
 _GAUSSIAN = gaussian()
 
@@ -110,7 +110,7 @@ class _Downdater(PlainRefitter):
             held_out = design.at(design.sample.rows[split.test])
             products = held_out.total(lambda block: gram(self._whiten(block)))
         R, failed = lapack.dpotrf(np.eye(fit.rank) - products[:-1, :-1])
-        if failed or lapack.dpocon(R, 1.0)[0] < LEAST_REMAINDER:
+        if failed or inflation_of(R) * LEAST_REMAINDER > 1:
             return super().__call__(split)  # the fold takes a level or a direction with it
         beta = fit.beta.copy()
         beta[fit.kept] -= fit.covariance_root @ lapack.dpotrs(R, products[:-1, -1])[0]

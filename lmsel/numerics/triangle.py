@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack, qr_delete
+from scipy.linalg import blas, lapack, qr_delete
 
 from lmsel.errors import LmselError
 from lmsel.lazy import lazy
@@ -180,15 +180,23 @@ def cholesky(products: Floats, max_inflation: float) -> Floats | None:
 def _cholesky(products: Floats) -> tuple[Floats, float]:
     """Give the factor, and by how much it inflates rounding errors.
 
-    That is the largest variance inflation of any direction: infinite if there is no factor.
+    That is at least the variance inflation of any direction, and infinite if there is no factor.
     """
     squares = products.diagonal()
     if not all(1e-250 < square < 1e250 for square in squares.tolist()):
         return products, math.inf
     scale = np.sqrt(squares)
     R, failed = lapack.dpotrf(products / scale / scale[:, None])
-    reciprocal = 0.0 if failed else float(lapack.dpocon(R, 1.0)[0])
-    return R * scale, 1 / reciprocal if reciprocal > 0 else math.inf
+    return R * scale, math.inf if failed else inflation_of(R)
+
+
+def inflation_of(R: Floats) -> float:
+    """Give the trace of the inverse of R'R, which bounds its norm.
+
+    LAPACK's condition estimate is cheaper, but can miss a dependency among dummies altogether.
+    """
+    trace = float(blas.dnrm2(lapack.dtrtri(R)[0].ravel("K")))
+    return trace * trace if trace < 1e150 else math.inf
 
 
 def householder(matrix: Floats) -> Floats:

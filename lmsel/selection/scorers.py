@@ -58,6 +58,10 @@ class LeastSquaresScorer:
     def coefficients(self) -> Floats:
         return self.tableau.coefficients
 
+    def final_coefficients(self) -> Floats:
+        """Give the coefficients at full precision, for prediction."""
+        return self.coefficients
+
     def misfit(self) -> float:
         """Give -2 logLik, but for a constant."""
         return self.design.nobs * math.log(self.deviance / self.design.nobs)
@@ -96,6 +100,11 @@ class LikelihoodScorer(LeastSquaresScorer):
     @property
     def coefficients(self) -> Floats:
         return self.optimum.beta
+
+    def final_coefficients(self) -> Floats:
+        beta, columns = self.coefficients.copy(), np.flatnonzero(self.tableau.active)
+        beta[columns] = maximise(columns_of(self.design, columns), self.family, beta[columns]).beta
+        return beta
 
     def misfit(self) -> float:
         rank = self.tableau.rank

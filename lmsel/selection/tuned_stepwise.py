@@ -73,7 +73,7 @@ class Penalties(Candidates):
         position = self.search.start(design)
         coefficients = np.empty((position.pool.design.width, len(grid)))
         for ending in walk(position, Information("AIC", grid, position), self.search.steps):
-            coefficients[:, ending.variants] = ending.position.scorer.coefficients[:, None]
+            coefficients[:, ending.variants] = ending.position.scorer.final_coefficients()[:, None]
         return position.pool.design, coefficients
 
     def fit(self, design: Design, value: float) -> Fit:
