@@ -51,6 +51,10 @@ class _Swept:
         gains[self._barred()] = -np.inf
         return int(np.argmax(gains))
 
+    def best_deletion(self) -> int:
+        costs = self.matrix[:-1, -1] ** 2 / np.abs(np.diag(self.matrix)[:-1])
+        return min(self.space.droppable(self.terms), key=np.add.reduceat(costs, self.starts).item)
+
     def best_swap(self) -> Terms:
         leaving = self.space.droppable(self.terms)
         if not leaving:
@@ -79,21 +83,33 @@ class _Swept:
                 return terms
 
 
-def good_subsets(R: Floats, board: Leaderboard) -> Iterator[Terms]:
-    """Give the forward path for the factor `R` of [X y], then each size improved by swaps."""
+def _walk(R: Floats, board: Leaderboard) -> Iterator[Terms]:
     space = board.space
-    if space.max_terms == len(space.forced):
-        return
-    seen: set[Terms] = set()
+
+    def may_grow(terms: Terms) -> bool:
+        patient = not board.by_rank or len(terms) < len(board.models[0].terms) + PATIENCE
+        return patient and len(terms) < space.max_terms
+
     for swapping in (False, True):
         swept = _Swept(R, space)
         swept.move_to(space.forced)
-        while len(swept.terms) < space.max_terms:
-            if board.by_rank and len(swept.terms) >= len(board.models[0].terms) + PATIENCE:
-                break
+        while may_grow(swept.terms):
             swept.move_to(swept.terms | {swept.best_addition(per_column=board.by_rank)})
             if swapping:
                 swept.move_to(swept.swap_while_it_helps())
-            if swept.terms not in seen:
-                seen.add(swept.terms)
-                yield swept.terms
+            yield swept.terms
+    # Terms that help only together are found on the way back.
+    while swept.terms != space.forced:
+        swept.move_to(swept.terms - {swept.best_deletion()})
+        swept.move_to(swept.swap_while_it_helps())
+        yield swept.terms
+
+
+def good_subsets(R: Floats, board: Leaderboard) -> Iterator[Terms]:
+    """Give the forward path for the factor `R` of [X y], then go up and down it with swaps."""
+    seen: set[Terms] = set()
+    if board.space.max_terms > len(board.space.forced):
+        for terms in _walk(R, board):
+            if terms not in seen:
+                seen.add(terms)
+                yield terms

@@ -88,7 +88,7 @@ class PathAroundBest(SubsetPath):
         self.criterion = name if setting is None or name == "Cp" else f"AIC(k={setting:g})"
 
     @lazy
-    def rows(self) -> list[tuple[Model, float]]:  # type: ignore[override]
+    def rows(self) -> list[tuple[Model, float]]:
         (best,), problem = self.outcome.models, self.problem
         others = problem.best_of_each_size(1, self._time_limit, problem.objective.few_steps)
         rows = {model.terms: (model, gap) for model, gap in zip(*others[:2], strict=True)}
@@ -98,7 +98,7 @@ class PathAroundBest(SubsetPath):
         return sorted(rows.values(), key=lambda row: (len(row[0].terms), row[0].loss))
 
     @lazy
-    def chosen(self) -> int:
+    def chosen(self) -> int:  # type: ignore[override]
         return [model.terms for model, _ in self.rows].index(self.outcome.models[0].terms)
 
     def _criteria(self) -> dict[str, tuple[str, float | None]]:
