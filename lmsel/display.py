@@ -7,7 +7,7 @@ import shutil
 import textwrap
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,21 +85,17 @@ class TextTable:
 
     def text(self, width: int) -> str:
         """Lay the table out. Columns that do not fit continue below, and long text wraps."""
-        names, *columns = ([*map(printable, column)] for column in zip(*self.rows, strict=True))
+        columns = [_printable_all(column) for column in zip(*self.rows, strict=True)]
         if self.marked is not None:
-            pad = str.ljust if 0 in self.left else str.rjust
-            names = [
-                f"{'>' if row == self.marked else ' '} {pad(name, max(map(len, names)))}"
-                for row, name in enumerate(names)
-            ]
-        columns = [names, *columns]
-        widths = [max(map(_length, column)) for column in columns]
+            names = self._padded(columns[0], 0, max(map(_length, columns[0])))
+            columns[0] = [f"{' >'[row == self.marked]} {name}" for row, name in enumerate(names)]
+        widths = [max(map(_ruler(column), column)) for column in columns]
         # Names give way before numbers are sent to another panel, but only down to half a line.
         room = width - sum(widths[1:]) - self.spacing * len(widths[1:])
         widths[0] = min(widths[0], max(room, width // 2))
         widths[1:] = [min(each, width - widths[0] - self.spacing) for each in widths[1:]]
         panels = (
-            "\n".join(self._lines({place: (columns[place], widths[place]) for place in panel}))
+            "\n".join(self._lines(panel, [columns[place] for place in panel], widths))
             for panel in self._panels(widths, width)
         )
         title, legend = _wrapped(self.title, width), _wrapped(self.legend, width)
@@ -113,15 +109,23 @@ class TextTable:
             panels[-1].append(place)
         return panels
 
-    def _lines(self, panel: dict[int, tuple[list[str], int]]) -> Iterator[str]:
-        for row in range(len(self.rows)):
-            pieces = (_wrap(column[row], width) for column, width in panel.values())
-            for line in itertools.zip_longest(*pieces, fillvalue=""):
-                cells = []
-                for cell, (place, (_, width)) in zip(line, panel.items(), strict=True):
-                    padding = " " * (width - _length(cell))
-                    cells.append(cell + padding if place in self.left else padding + cell)
-                yield (" " * self.spacing).join(cells).rstrip()
+    def _lines(
+        self, panel: list[int], columns: Sequence[Sequence[str]], widths: Sequence[int]
+    ) -> Iterator[str]:
+        limits = [widths[place] for place in panel]
+        if any(max(map(len, c)) > limit for c, limit in zip(columns, limits, strict=True)):
+            lines = (
+                line
+                for row in zip(*columns, strict=True)
+                for line in itertools.zip_longest(*map(_wrap, row, limits), fillvalue="")
+            )
+            columns = list(zip(*lines, strict=True))
+        padded = map(self._padded, columns, panel, limits)
+        return map(str.rstrip, map((" " * self.spacing).join, zip(*padded, strict=True)))
+
+    def _padded(self, cells: Sequence[str], place: int, width: int) -> list[str]:
+        pad, length = str.ljust if place in self.left else str.rjust, _ruler(cells)
+        return [pad(cell, width + len(cell) - length(cell)) for cell in cells]
 
     def html(self) -> str:
         """Give the table as HTML, which scrolls sideways if it must."""
@@ -186,18 +190,24 @@ def _number_cells(numbers: list[float]) -> list[str]:
     return ["NaN" if math.isnan(number) else format(number + 0.0, style) for number in numbers]
 
 
+def _printable_all(cells: Sequence[str]) -> Sequence[str]:
+    return cells if "".join(cells).isprintable() else [*map(printable, cells)]
+
+
+def _ruler(cells: Sequence[str]) -> Callable[[str], int]:
+    """Give the quickest function that counts the places that these cells take in a terminal."""
+    return len if "".join(cells).isascii() else _length
+
+
 def _length(text: str) -> int:
-    """Count the places that text takes in a terminal."""
-    if text.isascii():
-        return len(text)
     spacing = itertools.filterfalse(unicodedata.combining, text)
     return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in spacing)
 
 
-def _wrap(line: str, width: int, indent: str = "  ") -> list[str]:
+def _wrap(line: str, width: int) -> list[str]:
     if len(line) <= width:
         return [line]
-    return textwrap.wrap(line, width, subsequent_indent=indent, break_on_hyphens=False)
+    return textwrap.wrap(line, width, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def _plain_lines(text: str) -> list[str]:
@@ -205,6 +215,8 @@ def _plain_lines(text: str) -> list[str]:
 
 
 def _wrapped(text: str, width: int) -> str:
+    if len(text) <= width and text.isprintable():
+        return text
     return "\n".join(piece for line in _plain_lines(text) for piece in _wrap(line, width))
 
 

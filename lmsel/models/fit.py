@@ -40,6 +40,8 @@ class Fit(Displayed):
         The validation error at each value of a tuned penalty or size.
     k : float or None
         The penalty per coefficient of a stepwise or subset search.
+    lam : float or None
+        The penalty of `lasso`, `ridge`, `elastic_net` or `bridge`.
     optimal, gap : bool, float or None
         Whether a subset search proved its optimum, and how much better another could be.
     converged, boundary : bool
@@ -62,6 +64,7 @@ class Fit(Displayed):
     path: "Path | None" = None
     tuning: "Path | None" = None
     k: float | None = None
+    lam: float | None = None
     optimal: bool | None = None
     gap: float | None = None
     converged: bool = True

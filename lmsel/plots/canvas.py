@@ -93,6 +93,8 @@ def name_rows(ax: Axes, names: Sequence[object]) -> None:
 
 def add_legend(ax: Axes, entries: Mapping[str, Artist], *, title: str = "", **place: Any) -> None:
     """Add a legend, in a frame so that its markers are not taken for data."""
+    if not entries:
+        return
     # Names are set afterwards, since matplotlib would drop one that begins with an underscore.
     legend = ax.legend(
         entries.values(), [""] * len(entries), edgecolor="0.85", fontsize="small", **place

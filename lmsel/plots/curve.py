@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib import dates
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 
 from lmsel.errors import LmselError, check_choice, listing, suggestion
 from lmsel.formula.design import Design
@@ -229,7 +230,10 @@ def _draw_line(ax: Axes, series: _Series, point_colour: str) -> Artist:
     draw_points(ax, x, y, point_colour, MARKERS[style])
     if "lwr" in curve:
         ax.fill_between(curve.index, curve["lwr"], curve["upr"], color=colour, alpha=0.2, lw=0)
-    return ax.plot(curve.index, curve["fit"], color=colour, linestyle=dashes, gid=_CURVE)[0]
+    (line,) = ax.plot(curve.index, curve["fit"], color=colour, linestyle=dashes, gid=_CURVE)
+    if len(x) > MOST_POINTS:  # the cloud is solid, and may be of the line's own colour
+        line.set_path_effects([withStroke(linewidth=3, foreground="white")])
+    return line
 
 
 def _draw_levels(ax: Axes, series: _Series, shift: float, lane: float) -> Artist:

@@ -28,7 +28,12 @@ from lmsel.plots.canvas import (
 from lmsel.plots.scatter import draw_points, trend
 from lmsel.selection.penalised_fit import PenalisedFit
 
-_PANELS = ("residuals", "qq", "scale", "leverage")
+_PANELS = {
+    "residuals": "Residuals against fitted",
+    "qq": "Q–Q",
+    "scale": "Scale–location",
+    "leverage": "Residuals against leverage",
+}
 _NAMED_ROWS = 3
 _COOK_CONTOURS = {0.5: "--", 1.0: "-."}
 
@@ -37,7 +42,7 @@ def plot_diagnostics(fit: Fit, which: str | Sequence[str] | None, ax: Any) -> An
     """Draw some of the panels, and give their axes."""
     panels = _Panels(fit)
     if which is None:
-        names = list(_PANELS[: 3 if panels.penalised else 4][: None if ax is None else np.size(ax)])
+        names = list(_PANELS)[: 3 if panels.penalised else 4][: None if ax is None else np.size(ax)]
     else:
         names = names_of("which", which, len(_PANELS))
     for name in names:
@@ -56,6 +61,7 @@ def plot_diagnostics(fit: Fit, which: str | Sequence[str] | None, ax: Any) -> An
     targets = [axes_for(each) for each in np.ravel(ax)]
     for name, target in zip(names, targets, strict=True):
         getattr(panels, name)(target)
+        target.set_title(_PANELS[name], fontsize="medium", y=1)
     return targets[0] if len(targets) == 1 else np.asarray(ax)
 
 
@@ -88,7 +94,6 @@ class _Panels:
         ax.axhline(0, **GUIDE)
         self._cloud(ax, self.predictor, y, np.abs(y))
         label_axes(ax, self.predictor_label, "Pearson residual" if fit.is_glm else "Residual")
-        ax.set_title("Residuals against fitted", fontsize="medium")
 
     def qq(self, ax: Axes) -> None:
         """A glm's deviance residuals have no sign to speak of, so they go on a half-normal plot."""
@@ -108,14 +113,12 @@ class _Panels:
         self._cloud(ax, x, y, np.abs(y), smooth=False)
         label = f"|{self.label.replace('Pearson', 'deviance')}|" if half else self.label
         label_axes(ax, "Half-normal quantile" if half else "Normal quantile", label)
-        ax.set_title("Q–Q", fontsize="medium")
 
     def scale(self, ax: Axes) -> None:
         y = np.sqrt(np.abs(self.standardised))
         ax.update_datalim([(0, 0)], updatex=False)
         self._cloud(ax, self.predictor, y, y)
         label_axes(ax, self.predictor_label, f"√|{self.label}|")
-        ax.set_title("Scale–location", fontsize="medium")
 
     def leverage(self, ax: Axes) -> None:
         fit = self.fit
@@ -129,7 +132,6 @@ class _Panels:
         if alone := np.count_nonzero(leverages == 1):
             label += f" (not shown: {alone:,} at 1)"
         label_axes(ax, label, self.label)
-        ax.set_title("Residuals against leverage", fontsize="medium")
 
     def _cook_contours(self, ax: Axes) -> None:
         (left, right), (low, high) = ax.get_xlim(), ax.get_ylim()

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from lmsel.assessment.comparison import Comparison
 from lmsel.assessment.path import Path
-from lmsel.assessment.scoreboard import BY_LOSS
+from lmsel.assessment.scoreboard import ALL_CRITERIA, BY_LOSS
 from lmsel.errors import LmselError
 from lmsel.plots.canvas import names_of
 from lmsel.plots.contents import plot_coefficients, plot_inclusion_map
@@ -74,7 +74,12 @@ def plot_path(
 def _score(path: Path, name: str) -> Score:
     errors = "se" if name == "error" else f"{name}_se"
     se = path.scores(errors) if errors in path.table else None
-    return Score(name, path.scores(name), path.best_position(name), se)
+    values = path.scores(name)
+    if name == path.criterion:
+        return Score(name, values, path.best_position(name), se)
+    if name in ALL_CRITERIA:
+        return Score(name, values, path.best_position(name), se, "Best")
+    return Score(name, values, path.chosen, se)  # a column that describes, and prefers no model
 
 
 def _title(path: Path, name: str) -> str:

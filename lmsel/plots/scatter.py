@@ -30,7 +30,7 @@ def draw_points(ax: Axes, x: Floats, y: Floats, colour: str, marker: str = "o") 
     delegates = np.zeros(len(counts), dtype=np.intp)
     delegates[cells] = np.arange(len(x))
     filled = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
-    depth = 0.4 + 0.6 * np.log(counts[filled]) / np.log(counts.max() + 1)
+    depth = 0.5 + 0.5 * np.log(counts[filled]) / np.log(counts.max() + 1)
     shades = 1 - np.outer(depth, 1 - np.array(to_rgb(colour)))
     rows = delegates[filled]
     return ax.scatter(x[rows], y[rows], 6, shades, marker=marker, linewidths=0, rasterized=True)
@@ -62,7 +62,7 @@ def trend(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     centre = (weights * offsets).sum(axis=1)
     offsets -= centre[:, None]
     slope = (weights * offsets) @ y / ((weights * offsets**2).sum(axis=1) + 1e-12)
-    return x, weights @ y - slope * centre
+    return x, np.clip(weights @ y - slope * centre, y.min(), y.max())
 
 
 def _finite(x: Floats, y: Floats) -> tuple[Floats, Floats]:

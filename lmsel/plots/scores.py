@@ -44,6 +44,7 @@ class Score(NamedTuple):
     values: Floats
     chosen: int | None = None
     se: Floats | None = None
+    verdict: str = "Chosen"
 
     @property
     def finite(self) -> Floats:
@@ -85,7 +86,7 @@ def draw_by_complexity(
     first = np.unique(x, return_index=True)[1]
     entries: dict[str, Artist] = {}
     for score, colour, marker in zip(scores, COLOURS, MARKERS, strict=False):
-        y, name = score.finite, score.name if len(scores) > 1 else "Chosen"
+        y, name = score.finite, score.name if len(scores) > 1 else score.verdict
         style: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 3}
         (key,) = ax.plot(x[first], y[first], linewidth=1.2, **style)
         ax.plot(np.delete(x, first), np.delete(y, first), linestyle="", alpha=0.4, **style)
@@ -97,7 +98,8 @@ def draw_by_complexity(
             if len(scores) == 1:
                 key = ring
                 ax.axvline(x[score.chosen], **GUIDE)
-        entries[name] = key
+        if len(scores) > 1 or score.chosen is not None:
+            entries[name] = key
         if score.allowance is not None:
             entries[_ALLOWANCE] = ax.axhline(score.allowance, **_DASHED)
     label_axes(ax, label, _with_bars(title, scores))
@@ -122,7 +124,7 @@ def draw_by_name(
             entries[score.name] = key
         if score.chosen is not None:
             ring = _ring(ax, x[score.chosen], rows[score.chosen], colour if entries else RED)
-            entries = entries or {"Chosen": ring}
+            entries = entries or {score.verdict: ring}
         if score.allowance is not None:
             entries[_ALLOWANCE] = ax.axvline(score.allowance, **_DASHED)
     name_rows(ax, names)
@@ -139,8 +141,10 @@ def draw_by_name(
 
 def _needs_logarithms(scores: Sequence[Score]) -> bool:
     """Tell whether a few huge errors would flatten the rest."""
-    values = np.concatenate([score.values for score in scores if score.chosen is not None])
-    return spans_decades(values[np.isfinite(values)], 30)
+    deciding = (score.values for score in scores if score.chosen is not None)
+    return any(spans_decades(values[np.isfinite(values)], 30) for values in deciding) and all(
+        not (score.values < 0).any() for score in scores
+    )
 
 
 def _with_bars(title: str, scores: Sequence[Score]) -> str:
