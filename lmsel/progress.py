@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
@@ -41,6 +42,25 @@ class Progress:
     def advance(self, amount: float = 1) -> None:
         """Count some work. Inner counts keep the outer bar's clock running."""
         self.done += amount
+        self._refresh()
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Keep the bar's clock running while this thread only waits for other processes."""
+        finished = threading.Event()
+
+        def tick() -> None:
+            while not finished.wait(0.25):
+                self._refresh()
+
+        threading.Thread(target=tick, daemon=True).start()
+        try:
+            yield
+        finally:
+            finished.set()
+
+    @staticmethod
+    def _refresh() -> None:
         shown = Progress._outermost
         if shown is not None and time.monotonic() - shown._started > DELAY:
             with Progress._lock:

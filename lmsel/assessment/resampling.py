@@ -32,13 +32,13 @@ def run_all(
             return results
         import joblib
 
-        for result, messages in joblib.Parallel(n_jobs, return_as=_delivery(joblib))(
-            joblib.delayed(_run_on_worker)(function, task, os.getpid()) for task in tasks
-        ):
-            results.append(result)
-            progress.advance()
-            for message in messages:
-                warn(message)
+        jobs = (joblib.delayed(_run_on_worker)(function, task, os.getpid()) for task in tasks)
+        with progress.waiting():
+            for result, messages in joblib.Parallel(n_jobs, return_as=_delivery(joblib))(jobs):
+                results.append(result)
+                progress.advance()
+                for message in messages:
+                    warn(message)
     return results
 
 
