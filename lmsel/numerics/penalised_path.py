@@ -40,8 +40,8 @@ class PathSolver:
         count, rows = self._columns.shape
         factor = Factor.empty(min(count, max(2 * rows, 500) + 16))
         # Gram updates pass over an idle column at no cost, and only the lasso has a strong rule.
-        cheap = count <= (rows if isinstance(self.loss, SquaredError) else _FEW_COLUMNS)
-        if cheap or self._penalty.q != 1:
+        few = max(_FEW_COLUMNS, min(rows // 4, 2 * _FEW_COLUMNS))
+        if count <= (rows if isinstance(self.loss, SquaredError) else few) or self._penalty.q != 1:
             return self.loss.minimise(self._columns, self._penalty, lams, self._null, factor)
         return self._screened(lams, factor)
 

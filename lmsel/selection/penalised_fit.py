@@ -137,7 +137,7 @@ class PenalisedFit(Fit):
     @lazy
     def cautions(self) -> tuple[str, ...]:
         """What a reader of this fit must know. The call that made it warned of each."""
-        design, found = self.design, [c for c in cautions(self) if "aliased" not in c]
+        design, found = self.design, list(cautions(self))
         factors = self.estimator.shrinkage.factors
         if self.lam and all(factors.values()):
             return tuple(found)

@@ -32,8 +32,14 @@ class Penalties(Candidates):
 
     shrinkage: Shrinkage
     lams: Floats | None
+    threaded: bool
     parameter = "lam"
-    threaded = True
+
+    @classmethod
+    def of(cls, shrinkage: Shrinkage, design: Design, lams: Floats | None) -> "Penalties":
+        """Use threads unless a fold is so quick that they would only queue for the interpreter."""
+        is_quick = shrinkage.family.is_least_squares and design.width < 25 and design.is_small
+        return cls(shrinkage, lams, threaded=not is_quick)
 
     @property
     def family(self) -> Family:
@@ -119,7 +125,6 @@ class _Trace(NamedTuple):
     beta: Floats
     converged: Bools
     deviations: Floats
-    scores: dict[str, Floats]
 
 
 class PenaltyPath(Path):
@@ -130,53 +135,68 @@ class PenaltyPath(Path):
     def __init__(self, search: Procedure, penalties: Penalties, design: Design, lams: Floats):
         self.search, self.design, self.lams = search, design, lams
         self._penalties = penalties
+        self._trace: _Trace | None = None
 
     def __len__(self) -> int:
         return len(self.lams)
 
+    def _traced(self, problem: Problem | None = None) -> _Trace:
+        if self._trace is None:
+            with serial_blas:
+                problem = problem or Problem(self._penalties.shrinkage, self.design)
+                theta, converged = problem.solve(self.lams)
+                beta = problem.coefficients(theta)
+                self._trace = _Trace(theta, beta, converged, problem.deviations)
+        return self._trace
+
     @lazy
-    def _trace(self) -> _Trace:
+    def _scores(self) -> dict[str, Floats]:
+        """The table's numbers. Degrees of freedom can cost more than the path, so they wait."""
         with serial_blas:
             problem = Problem(self._penalties.shrinkage, self.design)
-            theta, converged = problem.solve(self.lams)
-            beta, deviance = problem.coefficients(theta), problem.deviances(theta)
-            df = problem.degrees_of_freedom(theta, self.lams)
+            theta, beta, _, _ = self._traced(problem)
+            df, deviance = problem.degrees_of_freedom(theta, self.lams), problem.deviances(theta)
             scores = {"df": df, "deviance": deviance}
             if problem.shrinkage.family.is_least_squares:
                 scores |= _criteria(problem, deviance, df)
             if problem.shrinkage.is_linear:
                 scores["LOOCV"] = problem.leave_one_out(self.lams, beta)
-            return _Trace(theta, beta, converged, problem.deviations, scores)
+        return scores
 
     @property
     def coefficients(self) -> pd.DataFrame:
         """The coefficients on the original scale, a row for each λ."""
         index = pd.Index(self.lams, name="lam")
-        return pd.DataFrame(self._trace.beta, index, self.design.names.view(), copy=True)
+        return pd.DataFrame(self._traced().beta, index, self.design.names.view(), copy=True)
 
     @property
     def standardised(self) -> pd.DataFrame:
         """Each coefficient but the intercept, times its column's standard deviation."""
-        return (self.coefficients * self._trace.deviations).iloc[:, int(self.design.intercept) :]
+        return (self.coefficients * self._traced().deviations).iloc[:, int(self.design.intercept) :]
 
     def _tabulate(self) -> pd.DataFrame:
-        trace, null = self._trace, self._fit_at(0).null_deviance
-        size = nonzero_terms(self.design, trace.beta).sum(axis=1)
-        table = pd.DataFrame({"lam": self.lams, "size": size, **trace.scores})
-        table.insert(4, "R2", 1 - trace.scores["deviance"] / (null or math.nan))
+        scores, null = self._scores, self._fit_at(0).null_deviance
+        size = nonzero_terms(self.design, self._traced().beta).sum(axis=1)
+        table = pd.DataFrame({"lam": self.lams, "size": size, **scores})
+        table.insert(4, "R2", 1 - scores["deviance"] / (null or math.nan))
         return table
 
     def scores(self, criterion: str) -> Floats:
         wide = self.design.width >= self.design.nobs
-        if wide and criterion in ("AIC", "BIC", "Cp") and not self._penalties.family.fixed_dispersion:
+        if (
+            wide
+            and criterion in ("AIC", "BIC", "Cp")
+            and not self._penalties.family.fixed_dispersion
+        ):
             raise LmselError(
                 f"With as many columns as rows the fit can interpolate, so {criterion} has no "
                 "estimate of the noise to go by. Use cross-validation, or criterion='AICc'."
             )
-        return super().scores(criterion)
+        found = self._scores.get(criterion)
+        return super().scores(criterion) if found is None else found.copy()
 
     def _fit_at(self, position: int) -> Fit:
-        theta, beta, converged, _, scores = self._trace
+        scores, (theta, beta, converged, _) = self._scores, self._traced()
         deviance, df = (float(scores[name][position]) for name in ("deviance", "df"))
         point = Point(theta[position], beta[position], deviance, bool(converged[position]), df)
         estimator = Penalised(self._penalties, float(self.lams[position]))

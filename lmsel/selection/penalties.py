@@ -184,7 +184,7 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
             raise LmselError("standardize and by_column must each be True or False.")
         shrinkage = Shrinkage(name, family, alpha, q, factors, standardize, by_column)
         grid = lams if np.ndim(lam) else None
-        penalties = Penalties(shrinkage, grid) if q else Charges.of(shrinkage, design, grid)
+        penalties = (Penalties.of if q else Charges.of)(shrinkage, design, grid)
         if lams is not None and grid is None:
             return announced(penalties.fit(design, float(lams[0])))
         if criterion != "cv":
