@@ -14,7 +14,6 @@ import pandas as pd
 from lmsel.assessment.cross_validation import warn_of_absent_levels
 from lmsel.assessment.leave_one_out import LeaveOneOut, streamed_leave_one_out
 from lmsel.errors import LmselError, check_number
-from lmsel.formula.design import Design
 from lmsel.models.comparability import check_comparable
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
@@ -22,11 +21,6 @@ from lmsel.models.likelihood import LogLik
 from lmsel.models.procedure import Split
 from lmsel.models.significance import check_testable
 from lmsel.numerics.arrays import Floats
-
-
-def total_weight(design: Design) -> float:
-    """Give the sum of the rows' weights."""
-    return design.sample.total_weight
 
 
 def small_sample_correction_of(df: Any, n: int) -> Floats:
@@ -154,9 +148,8 @@ def optimism(fit: Fit, sigma2: float | None = None) -> float:
     >>> round(optimism(lm("y.yesterday ~ poly(x, 5)", datasets.load("yesterday")), 1e-4), 6)
     4e-05
     """
-    return float(
-        cp_of(0.0, check_fit(fit).edf, _variance(fit, sigma2), fit.design.sample.total_weight)
-    )
+    weight = check_fit(fit).design.sample.total_weight
+    return float(cp_of(0.0, fit.edf, _variance(fit, sigma2), weight))
 
 
 def Cp(fit: Fit, sigma2: float | None = None) -> float:
