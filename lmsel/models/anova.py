@@ -168,9 +168,17 @@ def _check_nested(small: Fit, large: Fit) -> None:
             f"anova needs one family and link, not {small.family!r} and {large.family!r}. "
             "Use compare or cv_glm."
         )
+    same_offsets = small.design.formula.offsets == large.design.formula.offsets
+    # Out of core no probe can be held, so the columns themselves must be among the larger's.
+    if (
+        large.design.out_of_core
+        and same_offsets
+        and large.design.layout.find(small.design.layout) is not None
+    ):
+        return
     beta = np.zeros(small.design.width)
     beta[small.kept] = small.design.triangle.inverse @ np.sin(np.arange(1, small.rank + 1) ** 2)
-    beta *= math.sqrt(small.design.total(lambda block: float(block.weights.sum())))
+    beta *= math.sqrt(small.design.sample.total_weight)
     probe = small.design.per_row(lambda block: block.X @ beta + block.offset)
     triangle = large.design.with_sample(large.design.sample.with_response(probe)).triangle
     rounding = np.abs(beta) @ small.design.triangle.norms[:-1]
