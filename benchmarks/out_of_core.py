@@ -20,7 +20,7 @@ from distributed import Client, LocalCluster
 
 import lmsel
 
-WORKERS, WORKER_MEMORY = 2, 400e6
+WORKERS, WORKER_MEMORY = 2, 500e6
 ROWS_PER_FILE, NUMBERS, LEVELS = 80_000, 24, ["north", "east", "south", "west", "centre"]
 TRUE_TERMS = {"x0", "x1", "x2", "x3", "x4", "region"}
 PASSES = {"lm": 2, "step": 0, "cv_glm": 1}
@@ -93,7 +93,7 @@ def run(paths, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, nargs="+", default=[21, 210], help="16 MB each")
+    parser.add_argument("--files", type=int, nargs="+", default=[26, 260], help="16 MB each")
     parser.add_argument("--rounds", type=int, default=3, help="0 only writes the files")
     parser.add_argument("--keep", type=Path, help="a folder to keep the files in, and reuse them")
     options = parser.parse_args()

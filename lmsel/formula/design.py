@@ -108,7 +108,13 @@ class Design:
 
     def with_sample(self, sample: Sample) -> "Design":
         """Give the same terms on other rows."""
-        return self.rebuilt(self.formula, sample, self.coded)
+        design = self.rebuilt(self.formula, sample, self.coded)
+        # With thousands of columns, laying them out again would cost as much as a fold's fit.
+        if sample.encoding.table is self.sample.encoding.table and (
+            sample.encoding is self.sample.encoding or self.layout.is_fixed
+        ):
+            design.layout, design.factors = self.layout, self.factors
+        return design
 
     def take(self, positions: Ints) -> "Design":
         """Give some of the rows as training data: transforms and levels are learned again."""
