@@ -53,11 +53,12 @@ def timed(call):
 
 def measure(frame):
     """Give the seconds of each call, and of one bare read."""
-    seconds = {}
-    rows, seconds["read"] = timed(lambda: frame.map_partitions(len).sum().compute())
+    seconds, read = {}, frame.map_partitions(len).sum().compute
+    rows, seconds["read"] = timed(read)
     fit, seconds["lm"] = timed(lambda: lmsel.lm("y ~ .", frame))
     chosen, seconds["step"] = timed(lambda: lmsel.step(fit, criterion="BIC"))
     error, seconds["cv_glm"] = timed(lambda: lmsel.cv_glm(chosen, K=10, seed=1).estimate)
+    seconds["read"] = min(seconds["read"], timed(read)[1])  # the first may have found a cold cache
     assert 0.998 * rows < fit.nobs < rows and set(chosen.terms) == TRUE_TERMS
     assert abs(error / 9 - 1) < 5 * (2 / rows) ** 0.5
     return seconds

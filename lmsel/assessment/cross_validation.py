@@ -2,18 +2,19 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.folds import Folds, Seed
+from lmsel.assessment.folds import Folds
 from lmsel.assessment.leave_one_out import LeaveOneOut
 from lmsel.assessment.losses import Loss, LossLike
 from lmsel.assessment.partitioned_folds import PartitionedFolds, read_folds
 from lmsel.assessment.resampling import refit_on, run_all, warn_of_separation
+from lmsel.display import Displayed
 from lmsel.errors import LmselError, listing, warn
 from lmsel.formula.design import Design
 from lmsel.lazy import lazy
@@ -23,11 +24,12 @@ from lmsel.models.fitting import check_fit
 from lmsel.models.linear import LeastSquares
 from lmsel.models.procedure import Procedure, Refitter, Split
 from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation:
+class CrossValidation(Displayed):
     """The result of `cv_glm`.
 
     Per-row results are Series on the data's index, or frames with a column for each repeat. A
@@ -141,11 +143,11 @@ class CrossValidation:
     def __float__(self) -> float:
         return self.estimate
 
-    def __repr__(self) -> str:
+    def _parts(self) -> Iterator[str]:
         repeats, K = len(self._fold_counts), int(self._fold_counts.max())
         scheme = "Leave-one-out" if self.design.nobs == K else f"{K}-fold"
         extras = f", {repeats} repeats" * (repeats > 1) + ", search repeated" * self._fit.selected
-        return (
+        yield (
             f"{scheme} cross-validation{extras}: mean {self.loss.name} loss "
             f"{self.estimate:.6g} (standard error {self.se:.3g})"
         )
@@ -192,7 +194,8 @@ def cv_glm(
         If False, score the chosen terms as if they had been fixed beforehand. That is R's number,
         and it is too optimistic.
     n_jobs
-        The number of joblib workers. The result does not depend on it.
+        The number of joblib workers. The result does not depend on it. The folds of a Dask frame
+        run on Dask's workers instead.
 
     Returns
     -------

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from lmsel.assessment.folds import Folds, Seed, generator
+from lmsel.assessment.folds import Folds
 from lmsel.errors import LmselError, check_count
 from lmsel.formula.design import Design
+from lmsel.numerics.seeds import Seed, generator
 
 if TYPE_CHECKING:
     from lmsel.formula.partitioned.folds import Pair

@@ -1,5 +1,6 @@
 """Choose a penalty or a size by validation. Stepwise, subset and penalised fits all tune here."""
 
+import copy
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -10,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from lmsel.assessment.cross_validation import warn_of_absent_levels, warn_of_lacking
-from lmsel.assessment.folds import Folds, Seed
+from lmsel.assessment.folds import Folds
 from lmsel.assessment.losses import Loss, LossLike
 from lmsel.assessment.partitioned_folds import PartitionedFolds, read_folds
-from lmsel.assessment.path import Path
+from lmsel.assessment.path import Path, Pick
 from lmsel.assessment.resampling import fold_designs
 from lmsel.errors import LmselError, check_choice
 from lmsel.formula.building import apply_to
@@ -23,6 +24,7 @@ from lmsel.models.families import Family
 from lmsel.models.fit import Fit
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
+from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas, threaded_map
 from lmsel.progress import tracked
 
@@ -134,7 +136,7 @@ class Tuned(Procedure):
                 grid = longer
                 errors, se = self._score(design, grid)
             curve = TuningPath(self, design, grid, errors, se)
-            return curve._fit_at(curve.chosen).chosen_by(self, tuning=curve)
+            return _credited(curve._fit_at(curve.chosen), self, tuning=curve)
 
     def _score(self, design: Design, grid: Floats) -> tuple[Floats, Floats]:
         """Give the mean validation loss at each value, and its standard error."""
@@ -161,6 +163,14 @@ class Tuned(Procedure):
             scored = list(tracked(mapper(score, folds), "Tuning", sum(map(len, rounds))))
         weights, totals = (np.array(part) for part in zip(*scored, strict=True))
         return _mean_and_se(totals / weights[:, None], weights, count)
+
+
+def _credited(fit: Fit, procedure: Procedure, **findings: Any) -> Fit:
+    """Give the fit as the procedure's result, so that a pick from its path repeats the tuning."""
+    path = copy.copy(fit.path)
+    if path is not None:
+        path.origin = procedure
+    return fit.chosen_by(procedure, path=path, **findings)
 
 
 def _score_on_frame(
@@ -212,3 +222,7 @@ class TuningPath(Path):
         return self.search.candidates.fit(
             self.design, float(self._columns[self.parameter][position])
         )
+
+    def _picked(self, position: int, rule: int | str) -> Fit:
+        pick = Pick(self.search, self.kind, rule)
+        return _credited(self._fit_at(position), pick, tuning=self)
