@@ -20,7 +20,7 @@ from lmsel.errors import LmselError, check_choice
 from lmsel.formula.building import apply_to
 from lmsel.formula.design import Design
 from lmsel.formula.table import Table
-from lmsel.models.families import Family
+from lmsel.models.families import Binomial, Family
 from lmsel.models.fit import Fit
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
@@ -122,7 +122,7 @@ class Tuned(Procedure):
         if isinstance(source, PartitionedFolds):
             rounds = source.designs(reach, by_span=self.candidates.unpenalised)
             warn_of_lacking(source.lacking(itertools.chain(*rounds)))
-        elif isinstance(source, Folds) and reach.factors:
+        elif isinstance(source, Folds) and (reach.factors or isinstance(self.family, Binomial)):
             warn_of_absent_levels(self, design, list(itertools.chain(*source.splits(design))))
 
     def __call__(self, design: Design) -> Fit:

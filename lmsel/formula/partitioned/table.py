@@ -2,10 +2,11 @@
 
 import io
 import pickle
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -55,13 +56,14 @@ class Request(NamedTuple):
 class PartitionedTable(Table):
     """A table that knows its columns' names, and whose rows are reached only by passes."""
 
-    frame = size = property(refuse_to_collect)  # type: ignore[assignment]
+    frame = size = property(refuse_to_collect)
     raw = aligned = row_name = refuse_to_collect
 
     def __init__(self, data: Any) -> None:
         if not isinstance(data, dd.DataFrame):
             raise LmselError(f"The data must be a Dask DataFrame, not a {type(data).__name__}.")
         self.source: Any = data.copy()
+        self.key: str = data._name  # equal for equal frames
         self.blank = Table(data._meta)
         self.names = self.blank.names
 
@@ -106,12 +108,12 @@ def numbered_partitions(collection: Any) -> list[Any]:
 
 
 def run_pass(requests: Sequence[Request]) -> list[Any]:
-    """Read each table once. Give each request's sum, or the `LmselError` that it met first."""
-    answers = {
-        table: iter(_sum_over(table, [request for request in requests if request.table is table]))
-        for table in {request.table for request in requests}
-    }
-    return [next(answers[request.table]) for request in requests]
+    """Read each frame once. Give each request's sum, or the `LmselError` that it met first."""
+    by_frame = defaultdict(list)
+    for request in requests:
+        by_frame[request.table.key].append(request)
+    answers = {key: iter(_sum_over(same[0].table, same)) for key, same in by_frame.items()}
+    return [next(answers[request.table.key]) for request in requests]
 
 
 def _sum_over(table: PartitionedTable, requests: Sequence[Request]) -> list[Any]:
