@@ -6,7 +6,6 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.folds import Seed
 from lmsel.assessment.losses import LossLike
 from lmsel.errors import LmselError, check_choice, check_number, counted, suggestion, warn
 from lmsel.formula.building import build_design
@@ -16,6 +15,7 @@ from lmsel.models.families import Family, FamilyLike, as_family
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import announced, check_response
 from lmsel.numerics.arrays import Floats
+from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.penalised_count import Charges
 from lmsel.selection.penalised_problem import Shrinkage
