@@ -10,7 +10,7 @@ import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator
 from typing import Any, TypeVar
@@ -61,7 +61,8 @@ _worker = threading.local()
 def threaded_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map in order, on as many threads as the caller allows BLAS; nested maps run serially."""
     with serial_blas as threads:
-        if threads == 1 or hasattr(_worker, "busy"):
+        is_single = isinstance(items, Sized) and len(items) < 2
+        if threads == 1 or is_single or hasattr(_worker, "busy"):
             yield from map(function, items)
             return
         with ThreadPoolExecutor(
