@@ -9,13 +9,14 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-MAX_ROWS = 70
+_MAX_ROWS = 70
 _MAX_TEXT = 600
+_LONG_TEXT = 50
 _GAP = "..."
 
 # Styles are inline, since notebooks strip style sheets from untrusted output. They name no colour
@@ -71,15 +72,19 @@ class TextTable:
         """Spell a frame. A long one keeps its ends, and the rows around the position `chosen`."""
         shown = _shown_rows(len(frame), chosen)
         part = frame.iloc[shown]
-        columns = [part.index.to_flat_index().to_series(), *(c for _, c in part.items())]
-        rows, marked = [[str(frame.index.name or ""), *map(str, frame.columns)]], None
-        spelt = zip(*map(_cells, columns), strict=True)
+        names = part.index.to_flat_index().to_series(name=frame.index.name or "")
+        first, *others = (_Column.of(column) for column in (names, *(c for _, c in part.items())))
+        # Long text goes last, where it does not push the numbers out of sight.
+        others.sort(key=lambda column: max(map(len, column.cells), default=0) > _LONG_TEXT)
+        columns = [first, *others]
+        rows, marked = [[column.name for column in columns]], None
+        spelt = zip(*(column.cells for column in columns), strict=True)
         for (previous, position), row in zip(itertools.pairwise([-1, *shown]), spelt, strict=True):
             if position > previous + 1:
-                rows.append([_GAP, *[""] * frame.shape[1]])
+                rows.append([_GAP, *[""] * len(others)])
             marked = len(rows) if position == chosen else marked
             rows.append(list(row))
-        left = [place for place, column in enumerate(columns) if column.dtype.kind == "O"]
+        left = [place for place, column in enumerate(columns) if column.is_text]
         legend = f"{len(shown)} of {len(frame):,} rows are shown." * (len(shown) < len(frame))
         return cls(rows, left, marked, title, legend)
 
@@ -142,7 +147,7 @@ class TextTable:
         for place, cell in enumerate(self.rows[row]):
             tag = "th" if row == 0 else "td"
             style = f"padding:.2em .6em;text-align:{'left' if place in self.left else 'right'};"
-            style += "min-width:24em" if len(cell) > 50 else "white-space:nowrap"
+            style += "min-width:24em" if len(cell) > _LONG_TEXT else "white-space:nowrap"
             cells.append(f'<{tag} style="{style}">{_escaped(printable(cell))}</{tag}>')
         style = _RULE if row == 0 else _MARK if row == self.marked else ""
         return f'<tr style="{style}">{"".join(cells)}</tr>'
@@ -166,27 +171,38 @@ def abridged(text: str, limit: int = _MAX_TEXT) -> str:
 
 
 def _shown_rows(count: int, chosen: int | None) -> list[int]:
-    if count <= MAX_ROWS:
+    if count <= _MAX_ROWS:
         return list(range(count))
     middle = range(0) if chosen is None else range(max(0, chosen - 5), min(count, chosen + 6))
     return sorted({*range(10), *middle, *range(count - 10, count)})
 
 
-def _cells(column: "pd.Series[Any]") -> list[str]:
-    if column.dtype.kind == "f":
-        return _number_cells(column.to_numpy(dtype=float, na_value=np.nan).tolist())
-    return [
-        abridged(", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value))
-        for value in column.tolist()
-    ]
+class _Column(NamedTuple):
+    name: str
+    cells: list[str]
+    is_text: bool
+
+    @classmethod
+    def of(cls, column: "pd.Series[Any]") -> "_Column":
+        if column.dtype.kind == "f":
+            cells = _number_cells(column.to_numpy(dtype=float, na_value=np.nan).tolist())
+        else:
+            cells = [
+                abridged(", ".join(map(str, value)) if isinstance(value, tuple) else str(value))
+                for value in column.tolist()
+            ]
+        return cls(str(column.name), cells, column.dtype.kind == "O")
 
 
 def _number_cells(numbers: list[float]) -> list[str]:
-    """Line up the points if that shows six digits of the largest and three of the smallest."""
+    """Line up the points, with six digits of the largest (four below 1) and three of the least."""
     sizes = [abs(number) for number in numbers if math.isfinite(number) and number]
-    largest, smallest = (math.floor(math.log10(pick(sizes, default=1))) for pick in (max, min))
-    decimals = 0 if all(map(float.is_integer, sizes)) else max(5 - largest, 2 - smallest, 0)
-    style = f".{decimals}f" if decimals + max(largest, 0) < 10 else ".6g"
+    largest, least = (math.floor(math.log10(pick(sizes, default=1))) for pick in (max, min))
+    digits = 6 if largest >= 0 else 4
+    decimals = max(digits - 1 - largest, 2 - least, 0)
+    while decimals and all(math.isclose(round(size, decimals - 1), size) for size in sizes):
+        decimals -= 1
+    style = f".{decimals}f" if decimals + max(largest, 0) < 10 else f".{digits}g"
     return ["NaN" if math.isnan(number) else format(number + 0.0, style) for number in numbers]
 
 

@@ -126,8 +126,11 @@ class Path(Displayed):
         return self.table
 
     def _parts(self) -> Iterator[str | TextTable]:
-        title = f"{_TITLES[self.kind]}: {counted(len(self), 'model')}"
-        yield TextTable.of(self._table, chosen=self.chosen, title=title)
+        title, chosen = f"{_TITLES[self.kind]}: {counted(len(self), 'model')}", self.chosen
+        if self.kind in ("subsets", "comparison"):
+            title += f", with the choice by {self.criterion} marked"
+            chosen = self.best_position(self.criterion)
+        yield TextTable.of(self._table, chosen=chosen, title=title)
 
 
 @dataclass(frozen=True)

@@ -326,6 +326,8 @@ class Fit(Displayed):
         kind = f"glm, {self.family!r}" if self.is_glm else "lm"
         yield f"{abridged(self.formula)}  ({kind})"
         yield TextTable.of(self.coef.to_frame()) if self.design.width else "No coefficients."
+        if not self.converged:
+            yield "The fit did not converge."
         if self.optimal is False:
             yield "The search stopped before it proved that these terms are the best."
         yield from self.cautions

@@ -139,7 +139,7 @@ def label_points(
             horizontalalignment="left" if rightwards else "right",
             verticalalignment="center",
             fontsize="small",
-            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},
+            bbox={"facecolor": ax.get_facecolor(), "alpha": 0.7, "linewidth": 0, "pad": 0.5},
             arrowprops={
                 "arrowstyle": "-",
                 "color": colour,

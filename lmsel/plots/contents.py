@@ -57,7 +57,7 @@ def plot_inclusion_map(path: Path, ax: Axes | None) -> Axes:
         cmap=ListedColormap(list(colours.values())),
         vmin=1,
         vmax=3,
-        edgecolors="white",
+        edgecolors=ax.get_facecolor(),
         linewidth=0.4 if len(table) <= 100 else 0,
     )
     name_rows(ax, terms)
@@ -97,7 +97,7 @@ def plot_coefficients(path: "PenaltyPath", ax: Axes | None) -> Axes:
     for column, colour in zip(named, itertools.cycle(COLOURS)):
         ax.plot(lams, values[:, column], color=colour, linewidth=1.3, marker="o" * (len(lams) == 1))
     if path.chosen is not None:
-        mark = ax.axvline(lams[chosen], color="0.3", linewidth=1, linestyle="--", gid="chosen")
+        mark = ax.axvline(lams[chosen], color=GREY, linewidth=1, linestyle="--", gid="chosen")
         add_legend(ax, {f"λ = {lams[chosen]:.3g}": mark}, loc="upper left")
     ax.margins(x=0, y=0.1)
     x, y = np.full(len(named), lams[-1]), values[-1, named]

@@ -232,7 +232,7 @@ def _draw_line(ax: Axes, series: _Series, point_colour: str) -> Artist:
         ax.fill_between(curve.index, curve["lwr"], curve["upr"], color=colour, alpha=0.2, lw=0)
     (line,) = ax.plot(curve.index, curve["fit"], color=colour, linestyle=dashes, gid=_CURVE)
     if len(x) > MOST_POINTS:  # the cloud is solid, and may be of the line's own colour
-        line.set_path_effects([withStroke(linewidth=3, foreground="white")])
+        line.set_path_effects([withStroke(linewidth=3, foreground=ax.get_facecolor())])
     return line
 
 
