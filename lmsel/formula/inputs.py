@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError
 
 _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+_PLAIN_COLUMNS = (np.ndarray, list, tuple, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
 
 def snapshot(data: Any) -> pd.DataFrame:
@@ -15,22 +17,30 @@ def snapshot(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data.copy(deep=not _COPY_ON_WRITE)
     if isinstance(data, Mapping):
-        one_row = all(map(pd.api.types.is_scalar, data.values()))
-        try:
-            return pd.DataFrame([data] if one_row else dict(data))
-        except (ValueError, TypeError) as error:
-            raise LmselError(f"The data's columns do not form a table: {error}.") from error
+        return _from_mapping(data)
     if hasattr(data, "__dask_graph__"):
         raise LmselError(
             "This needs its rows in memory, and a Dask frame is never collected. Pass a part that "
             "fits, such as data.sample(frac=0.01).compute()."
         )
-    import narwhals
+    from lmsel.formula.columnar import read_frame
 
-    frame = narwhals.from_native(data, eager_only=True, pass_through=True)
-    if not isinstance(frame, narwhals.DataFrame):
-        raise LmselError(
-            "The data must be a pandas or polars frame, an Arrow table or a dict of columns, "
-            f"not a {type(data).__name__}."
-        )
-    return frame.to_pandas()
+    return read_frame(data)
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
+    if all(map(pd.api.types.is_scalar, data.values())):
+        return pd.DataFrame([data])
+    columns = {name: _plain(values) for name, values in data.items()}
+    try:
+        return pd.DataFrame(columns)
+    except (ValueError, TypeError) as error:
+        raise LmselError(f"The data's columns do not form a table: {error}.") from error
+
+
+def _plain(values: Any) -> Any:
+    if isinstance(values, _PLAIN_COLUMNS):
+        return values
+    from lmsel.formula.columnar import read_series
+
+    return read_series(values)
