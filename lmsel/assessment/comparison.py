@@ -10,6 +10,7 @@ import pandas as pd
 from lmsel.assessment.folds import Folds, draw_seeds
 from lmsel.assessment.labelling import Fits, labelled
 from lmsel.assessment.losses import Loss, LossLike
+from lmsel.assessment.partitioned_folds import PartitionedFolds, read_folds
 from lmsel.assessment.path import Path
 from lmsel.assessment.scoreboard import (
     ALL_CRITERIA,
@@ -91,12 +92,12 @@ def compare(
     models = list(named.values())
     check_choice("rule", rule, ("min", "1se"))
     wanted = _read_criteria(criteria, newdata is not None, rule)
-    schemes: tuple[Folds, ...] = ()
+    schemes: tuple[Folds | PartitionedFolds, ...] = ()
     if "CV" in wanted:
         layout = {"K": K, "folds": folds, "groups": groups, "stratify": stratify}
         # A whole number is passed on as it is, so that cv_glm draws the same folds from it.
         seed = seed if isinstance(seed, int | np.integer) else draw_seeds(seed, 1)[0]
-        schemes = tuple(Folds.of(m.design, **layout, repeats=repeats, seed=seed) for m in models)
+        schemes = tuple(read_folds(m.design, **layout, repeats=repeats, seed=seed) for m in models)
     rules = Rules(
         Loss.of(loss, models[0].design, models[0].family),
         schemes,

@@ -17,6 +17,7 @@ from lmsel.errors import LmselError, check_number
 from lmsel.formula.design import Design
 from lmsel.formula.table import read_column
 from lmsel.formula.values import numeric_column
+from lmsel.lazy import lazy
 from lmsel.models.comparability import check_comparable
 from lmsel.models.fit import Fit
 from lmsel.models.linear import LeastSquares
@@ -69,8 +70,9 @@ class _Decomposition(NamedTuple):
 
 def _quantity(name: str, description: str) -> Any:
     def read(self: "BiasVariance") -> Any:
-        column = self.to_frame()[name]
-        return float(column.iloc[0]) if self.single else column
+        return (
+            float(self._totals[0][QUANTITIES.index(name)]) if self.single else self.to_frame()[name]
+        )
 
     return property(read, doc=description)
 
@@ -113,16 +115,21 @@ class BiasVariance(Displayed):
         frames = {label: part.by_row() for label, part in self._by_fit.items()}
         return next(iter(frames.values())) if self.single else pd.concat(frames)
 
+    @lazy
+    def _totals(self) -> list[Floats]:
+        return [part.pointwise.totals(part.truth) for part in self._by_fit.values()]
+
     def _table(self, rows: list[Floats]) -> pd.DataFrame:
         return pd.DataFrame(np.array(rows), pd.Index(list(self._by_fit)), QUANTITIES)
 
     def to_frame(self) -> pd.DataFrame:
         """Give a row for each fit. After a simulation, columns ending in ``_se`` follow."""
-        parts = self._by_fit.values()
-        table = self._table([part.pointwise.totals(part.truth) for part in parts])
+        table = self._table(self._totals)
         if not self.draws:
             return table
-        errors = self._table([part.se for part in parts]).drop(columns="irreducible")
+        errors = self._table([part.se for part in self._by_fit.values()]).drop(
+            columns="irreducible"
+        )
         return pd.concat([table, errors.add_suffix("_se")], axis=1)
 
     def plot(self, *args: Any, **options: Any) -> Any:
@@ -188,9 +195,9 @@ def bias_variance(
     if any(other.family.distribution != first.family.distribution for other in others):
         raise LmselError("The fits must share a family, since responses are drawn from it.")
     known, draws = _read_truth(first, truth, sigma), check_repeats("draws", draws, least=4)
-    sizes = [len(batch) for batch in np.array_split(range(draws), min(draws, _BATCHES))]
-    batches = list(zip(draw_seeds(seed, len(sizes)), sizes, strict=True))
     exact = {label: isinstance(one.procedure, LeastSquares) for label, one in fits.items()}
+    simulates = not all(exact.values())
+    batches = _batches(draws, seed) if simulates else []
     parts = {}
     with serial_blas, Progress("Simulation", len(fits)) as progress:
         for label, one in fits.items():
@@ -199,14 +206,20 @@ def bias_variance(
             else:
                 parts[label] = _simulated(one, known, batches, n_jobs)
             progress.advance()
-    return BiasVariance(parts, isinstance(fit, Fit), 0 if all(exact.values()) else draws)
+    return BiasVariance(parts, isinstance(fit, Fit), draws if simulates else 0)
+
+
+def _batches(draws: int, seed: Seed) -> list[tuple[int, int]]:
+    """Give the seed and the size of each batch of draws."""
+    sizes = [len(batch) for batch in np.array_split(range(draws), min(draws, _BATCHES))]
+    return list(zip(draw_seeds(seed, len(sizes)), sizes, strict=True))
 
 
 def _read_truth(fit: Fit, truth: Any, sigma: float | None) -> _Truth:
     design, family = fit.design, fit.family
     if family.quasi:
         raise LmselError(f"The {family.name} family has no distribution to draw responses from.")
-    means = numeric_column(read_column(values_in_use(truth, "truth", design), "truth"))
+    means = numeric_column(read_column(np.asarray(values_in_use(truth, "truth", design)), "truth"))
     low, high = family.mean_range
     if not (valid := (means > low) & (means < high)).all():
         row = design.sample.encoding.table.row_name(int(design.sample.rows[valid.argmin()]))

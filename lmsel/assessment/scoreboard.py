@@ -12,6 +12,7 @@ from lmsel.assessment.cross_validation import cross_validate
 from lmsel.assessment.folds import Folds
 from lmsel.assessment.holdout import Holdout
 from lmsel.assessment.losses import Loss
+from lmsel.assessment.partitioned_folds import PartitionedFolds
 from lmsel.errors import LmselError
 from lmsel.formula.table import Table
 from lmsel.lazy import lazy
@@ -32,6 +33,14 @@ def _training_error(fit: Fit) -> float:
     return squares / fit.design.sample.total_weight
 
 
+def _why_incomparable(fits: Sequence[Fit], *, by_likelihood: bool) -> str | None:
+    try:
+        check_comparable(fits, by_likelihood=by_likelihood)
+    except LmselError as error:
+        return str(error)
+    return None
+
+
 _OF_ONE_FIT: dict[str, Callable[..., float]] = {
     "MSE": _training_error,
     "R2": lambda fit: fit.r_squared,
@@ -45,7 +54,7 @@ class Rules:
     """The options of `compare`. Each fit has its own copy of the folds, by row of its table."""
 
     loss: Loss
-    schemes: tuple[Folds, ...]
+    schemes: tuple[Folds | PartitionedFolds, ...]
     newdata: Table | None
     new_levels: str
     sigma2: float | None
@@ -89,22 +98,20 @@ class Scoreboard:
         by_deviance = criterion in BY_DEVIANCE or (
             criterion in BY_LOSS and self.rules.loss.choice == "deviance"
         )
-        if by_deviance and len({fit.family.distribution for fit in self.fits}) > 1:
+        is_one_family = len({fit.family.distribution for fit in self.fits}) == 1
+        if by_deviance and not is_one_family:
             return (
                 f"{criterion} rests on the deviance here, which has another scale in each family. "
                 "Compare these fits by CV with another loss."
             )
-        return self._obstacles[criterion in BY_LIKELIHOOD]
+        # Among fits of one family, likelihoods are the more lenient: they allow other weights.
+        if criterion in BY_LIKELIHOOD and (self._mismatch or not is_one_family):
+            return _why_incomparable(self.fits, by_likelihood=True)
+        return self._mismatch
 
     @lazy
-    def _obstacles(self) -> dict[bool, str | None]:
-        reasons: dict[bool, str | None] = dict.fromkeys((False, True))
-        for by_likelihood in reasons:
-            try:
-                check_comparable(self.fits, by_likelihood=by_likelihood)
-            except LmselError as error:
-                reasons[by_likelihood] = str(error)
-        return reasons
+    def _mismatch(self) -> str | None:
+        return _why_incomparable(self.fits, by_likelihood=False)
 
     def _score(self, criterion: str) -> Floats:
         if reason := self.obstacle(criterion):
