@@ -70,9 +70,9 @@ class _Decomposition(NamedTuple):
 
 def _quantity(name: str, description: str) -> Any:
     def read(self: "BiasVariance") -> Any:
-        return (
-            float(self._totals[0][QUANTITIES.index(name)]) if self.single else self.to_frame()[name]
-        )
+        if self.single:
+            return float(self._totals[0][QUANTITIES.index(name)])
+        return self.to_frame()[name]
 
     return property(read, doc=description)
 

@@ -167,9 +167,8 @@ def shuffled_ranks(
     count = size if units is None else int(units.max()) + 1
     order = random.permutation(count)
     if strata is not None:
-        if units is not None:
-            strata = np.bincount(units, strata) / np.bincount(units)
-        order = order[np.argsort(strata[order], kind="stable")]  # type: ignore[index]
+        keys = strata if units is None else np.bincount(units, strata) / np.bincount(units)
+        order = order[np.argsort(keys[order], kind="stable")]
     ranks = np.empty(count, dtype=np.intp)
     ranks[order] = np.arange(count)
     return ranks if units is None else ranks[units]
