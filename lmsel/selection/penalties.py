@@ -196,7 +196,7 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
         tuned = Tuned(penalties, Validation.of(design, family, **options))
         tuned.warn_of_absent_levels(design)
         fit = tuned(design)
-        if lams is not None and len(lams) > 1 and fit.lam == lams[-1] > 0:  # type: ignore[attr-defined]
+        if lams is not None and len(lams) > 1 and fit.lam == lams[-1] > 0:
             warn("The best penalty is the smallest in lam. Add smaller ones, or leave lam out.")
         return announced(fit)
 
