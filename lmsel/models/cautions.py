@@ -42,8 +42,9 @@ def cautions(fit: "Fit") -> Iterator[str]:
         count = design.with_terms(()).total(functools.partial(_fractions, is_binomial))
         if count and is_binomial:
             yield (
-                f"The number of successes is not whole in {counted(count, 'row')}. Give "
-                "proportions their numbers of trials as weights, or use quasibinomial."
+                f"The number of successes is not whole in {counted(count, 'row')}, and logLik and "
+                "AIC round it, as in R. Give proportions their numbers of trials as weights, or "
+                "use quasibinomial."
             )
         elif count:
             yield f"The count is not whole in {counted(count, 'row')}. Consider quasipoisson."

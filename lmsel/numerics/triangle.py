@@ -216,4 +216,4 @@ def solve(R: Floats, right: Floats, *, transposed: bool = False) -> Floats:
 def invert(R: Floats) -> Floats:
     """Invert an upper triangle."""
     with serial_blas:
-        return lapack.dtrtri(R)[0] if len(R) else R
+        return np.asarray(lapack.dtrtri(R)[0]) if len(R) else R

@@ -25,7 +25,7 @@ _FIRST_FLOOR = 1.0  # half of AIC's penalty; the grid goes lower only if the dat
 
 
 @dataclass(frozen=True, eq=False)
-class Penalties(Candidates):
+class StepPenalties(Candidates):
     """One search for each penalty. A fold follows them all at once, sharing common moves."""
 
     search: Stepwise
@@ -148,7 +148,7 @@ def cv_step(
         seed=seed,
     )
     tuned = Tuned(
-        Penalties(replace(search, steps=check_count("steps", steps, least=0)), given), scoring
+        StepPenalties(replace(search, steps=check_count("steps", steps, least=0)), given), scoring
     )
     tuned.warn_of_absent_levels(design)
     return announced(tuned(design))
