@@ -13,8 +13,6 @@ from narwhals.exceptions import DuplicateError
 
 from lmsel.errors import LmselError
 
-_FEW_ROWS = 2_000  # up to here, a Python string for each cell costs less than finding the levels
-
 
 def read_frame(data: Any) -> pd.DataFrame:
     """Copy a polars frame or an Arrow table into pandas."""
@@ -47,17 +45,13 @@ def _array(series: "nw.Series[Any]") -> Any:
         # A view would not do: the column may itself be a view of an array that the user rewrites.
         return np.require(series.to_numpy(), requirements=["OWNDATA", "WRITEABLE"])
     if isinstance(dtype, nw.String):
-        if len(series) <= _FEW_ROWS:
-            return pd.array(series.to_list(), dtype="string")
-        levels = _distinct(series)
-        return pd.array(levels, dtype="string").take(_codes(series, levels), allow_fill=True)
-    if isinstance(dtype, nw.Enum):
-        return _categorical(series.cast(nw.String), list(dtype.categories), ordered=True)
-    if isinstance(dtype, nw.Categorical):
+        text = pd.StringDtype()  # pandas holds it in Arrow's format if it can
+        return pd.array(series.to_arrow() if text.storage == "pyarrow" else series.to_list(), text)
+    if isinstance(dtype, nw.Categorical | nw.Enum):
         if series.implementation.is_polars():
-            text = series.cast(nw.String)
-            return _categorical(text, sorted(_distinct(text)), ordered=False)
-        coded = series.to_native().to_pandas().array  # an Arrow dictionary may hold any type
+            order = list(dtype.categories) if isinstance(dtype, nw.Enum) else None
+            return _polars_categories(series.to_native(), order)
+        coded = series.to_native().to_pandas().array
         return coded if coded.ordered else coded.reorder_categories(sorted(coded.categories))
     if isinstance(dtype, nw.Datetime):
         moments = pd.DatetimeIndex(series.to_numpy(), copy=True)
@@ -65,16 +59,13 @@ def _array(series: "nw.Series[Any]") -> Any:
     return pd.Series(series.to_list(), dtype=object).to_numpy()
 
 
-def _distinct(text: "nw.Series[Any]") -> list[str]:
-    return text.unique().drop_nulls().to_list()
-
-
-def _codes(text: "nw.Series[Any]", levels: list[str]) -> Any:
-    if not levels:
-        return np.full(len(text), -1)
-    codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32)
-    return codes.fill_null(-1).to_numpy()
-
-
-def _categorical(text: "nw.Series[Any]", levels: list[str], *, ordered: bool) -> Any:
-    return pd.Categorical.from_codes(_codes(text, levels), pd.Index(levels), ordered=ordered)
+def _polars_categories(column: Any, order: list[str] | None) -> Any:
+    """Recode to sorted levels, or to an Enum's order. polars shares its codes among columns."""
+    codes, distinct = pd.factorize(column.to_physical().to_numpy())
+    a_row_of_each = np.empty(len(distinct) + 1, dtype=np.int64)  # the last stands for missing
+    a_row_of_each[codes] = np.arange(len(codes))
+    labels = column.gather(a_row_of_each[:-1]).to_list()
+    code_of = {level: code for code, level in enumerate(order or sorted(labels))}
+    recoded = np.array([*map(code_of.__getitem__, labels), -1])[codes]
+    dtype = pd.CategoricalDtype(pd.Index(list(code_of), dtype=object), ordered=order is not None)
+    return pd.Categorical.from_codes(recoded, dtype=dtype)

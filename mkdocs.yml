@@ -1,0 +1,56 @@
+site_name: lmsel
+strict: true
+use_directory_urls: false  # so that the built site also works from the file system
+exclude_docs: |
+  hooks.py
+  __pycache__/
+hooks: [docs/hooks.py]
+watch: [README.md, lmsel, vignettes]
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false  # the site loads nothing from other hosts
+  features: [content.code.copy, navigation.sections, navigation.footer]
+extra_css: [style.css]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 3 }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            # Types stand in the signatures, and related parameters share one description.
+            docstring_options: { warnings: false }
+            heading_level: 3
+            members_order: source
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+            separate_signature: true
+
+nav:
+  - Home: index.md
+  - Vignettes:
+      - vignettes/tour.md
+      - vignettes/overfitting.md
+      - vignettes/criteria.md
+      - vignettes/selection.md
+      - vignettes/classification.md
+      - vignettes/factors.md
+  - Fitting: [formulas.md, models.md, inference.md, plots.md]
+  - Choosing: [prediction-error.md, stepwise.md, subsets.md, penalties.md, after-selection.md]
+  - Other tools: [from-r.md, scikit-learn.md, dask.md]
+  - Reference: [reference-functions.md, reference-results.md]
+  - Project: [limits.md, benchmarks.md, architecture.md]
