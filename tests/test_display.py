@@ -28,6 +28,7 @@ RESULTS = {
 NAMELESS = {
     "penalty": lambda data: lmsel.ridge("y ~ .", data, lam=1).path,
     "tuning": lambda data: lmsel.cv_step(lm("y ~ 1", data), "~ .", K=3, seed=1).tuning,
+    "cv_glm": lambda data: lmsel.cv_glm(lm("y ~ .", data)),
     "nested_cv": lambda data: lmsel.nested_cv(lm("y ~ .", data), K=3, repeats=2, seed=1),
 }
 

@@ -50,6 +50,8 @@ class Path(Displayed):
     """The position of the row that the search ended on."""
     search: Procedure
     """The recipe that traces this path, and gives a fit that holds it."""
+    origin: Procedure | None = None
+    """The tuning that set the search's penalty, if any. A pick from the path repeats it too."""
 
     @abstractmethod
     def _tabulate(self) -> pd.DataFrame:
@@ -113,7 +115,8 @@ class Path(Displayed):
         return np.array([score(fit) for fit in fits])
 
     def _picked(self, position: int, rule: int | str) -> Fit:
-        return self._fit_at(position).chosen_by(Pick(self.search, self.kind, rule), path=self)
+        pick = Pick(self.origin or self.search, self.kind, rule)
+        return self._fit_at(position).chosen_by(pick, path=self)
 
     def plot(self, *args: Any, **options: Any) -> Any:
         """Draw the path with matplotlib."""

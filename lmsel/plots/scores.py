@@ -91,7 +91,9 @@ def draw_by_complexity(
         (key,) = ax.plot(x[first], y[first], linewidth=1.2, **style)
         ax.plot(np.delete(x, first), np.delete(y, first), linestyle="", alpha=0.4, **style)
         if score.se is not None:
-            ax.vlines(x, y - score.se, y + score.se, color=colour, alpha=0.4, linewidth=1)
+            # As one broken line, and not a collection, the bars are avoided by the legend.
+            ends = np.column_stack([y - score.se, y + score.se, np.full(len(y), np.nan)])
+            ax.plot(x.repeat(3), ends.ravel(), color=colour, alpha=0.4, linewidth=1, gid="bars")
         if score.chosen is not None:
             name += f": {symbol} = {x[score.chosen]:.3g}"
             ring = _ring(ax, x[score.chosen], y[score.chosen], colour if len(scores) > 1 else RED)
@@ -135,7 +137,11 @@ def draw_by_name(
         ax.ticklabel_format(axis="x", useOffset=False)
         ax.locator_params(axis="x", nbins=5)
     label_axes(ax, _with_bars(title, scores))
-    add_legend(ax, entries, **({"loc": "best"} if joined else BESIDE))
+    # A search runs from one side to the other, which leaves a lower corner empty.
+    falls = not scores[0].values[-1] > scores[0].values[0]
+    add_legend(
+        ax, entries, **({"loc": f"lower {'right' if falls else 'left'}"} if joined else BESIDE)
+    )
     return ax
 
 

@@ -59,7 +59,9 @@ def test_another_criterion_marks_its_own_best(diabetes):
 def test_tuning_curve_shows_the_one_standard_error_rule(diabetes, assert_legible):
     fit = cv_step(lm("y ~ 1", diabetes), "~ .", k=[0, 2, 10, 30, 300], rule="1se", seed=1)
     table, ax = fit.tuning.table, fit.tuning.plot()
-    bars = np.array(ax.collections[0].get_segments())[:, :, 1].T
+    (bars,) = (
+        line.get_ydata().reshape(-1, 3).T[:2] for line in ax.lines if line.get_gid() == "bars"
+    )
     assert_allclose(bars, [table["error"] - table["se"], table["error"] + table["se"]])
     assert marks(ax)[0][0] == fit.k
     least = table.loc[table["error"].idxmin()]
@@ -94,7 +96,7 @@ def test_comparison_goes_by_degrees_of_freedom_or_by_name(polynomials):
     result = compare(polynomials, criteria=["CV", "Cp"], seed=1)
     ax = result.plot(["CV", "Cp"])
     assert [x for x, _ in marks(ax)] == (result.picks + 1).tolist()
-    assert ax.get_yscale() == "log" and len(ax.collections) == 1
+    assert ax.get_yscale() == "log" and [line.get_gid() for line in ax.lines].count("bars") == 1
     named = compare({"_line": polynomials[1], "$5$": polynomials[5]}, criteria="AIC").plot()
     assert rows(named) == ["_line", "$5$"] and marks(named)[0][1] == 1
 
