@@ -205,7 +205,8 @@ def householder(matrix: Floats) -> Floats:
     if not size:
         return matrix[:0]
     with serial_blas:
-        return np.triu(lapack.dgeqrt(min(size, 32), matrix, overwrite_a=True)[0][:size])
+        reflected: Floats = lapack.dgeqrt(min(size, 32), matrix, overwrite_a=True)[0]
+    return np.triu(reflected[:size])
 
 
 def solve(R: Floats, right: Floats, *, transposed: bool = False) -> Floats:
