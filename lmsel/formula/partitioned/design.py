@@ -32,6 +32,7 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 _MAX_THINNED_CELLS = 2**23
+_FAR = 10  # a column nearer to zero than so many of its ranges is not worth a copy to shift
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -215,7 +216,8 @@ class PartitionedDesign(Design):
     @lazy
     def origin(self) -> "Origin":
         X, y, _, offset, _ = self.first_block
-        row = np.append(X[0], y[0] - offset[0]) * self.intercept
+        is_far = np.abs(X[0]) > _FAR * np.ptp(X, axis=0)
+        row = np.append(X[0] * is_far, y[0] - offset[0]) * self.intercept
         row[0] = 0
         return Origin(row)
 
@@ -231,7 +233,7 @@ class Origin:
 
     def factor(self, design: Design) -> Triangle:
         x, y = self.row[:-1], self.row[-1]
-        return Triangle.of(design, lambda block: block._replace(X=block.X - x, y=block.y - y))
+        return Triangle.of(design, lambda b: b._replace(X=b.X - x if x.any() else b.X, y=b.y - y))
 
     def restore(self, triangle: Triangle) -> Triangle:
         R = triangle.R.copy()
