@@ -320,7 +320,7 @@ class TestEquality:
         def compare(data):
             fit = lm("y ~ z", data)
             larger = lmsel.update(fit, ". ~ . + factor(k)")
-            return lmsel.AIC(fit, larger), larger.summary().coefficients, lmsel.anova(larger)
+            return lmsel.AIC(fit, larger), larger.summary().coefficients, lmsel.anova(fit, larger)
 
         for ours, theirs in zip(*both(compare), strict=True):
             close(ours, theirs)

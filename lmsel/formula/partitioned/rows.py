@@ -21,7 +21,7 @@ from lmsel.formula.transforms import as_factor
 from lmsel.formula.values import Factor
 from lmsel.numerics.arrays import Floats, Ints
 
-_FEISTEL_ROUNDS = 6
+_FEISTEL_ROUNDS = 4
 
 
 def refuse_change() -> LmselError:
