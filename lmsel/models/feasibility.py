@@ -29,7 +29,9 @@ def feasible_starts(rows: Rows, family: Family) -> Iterator[Floats]:
     def constraints(block: Block) -> Floats:
         each = [sign * np.column_stack([block.X, block.offset - bound]) for sign, bound in sides]
         scaled = np.vstack([*each, axes[-1]]) / scale
-        return np.asarray(scaled / np.maximum(np.linalg.norm(scaled, axis=1), 1e-300)[:, None])
+        lengths = np.linalg.norm(scaled, axis=1)
+        # A row of zeros is on the edge whatever the coefficients, and the caller rejects the start.
+        return np.asarray(scaled[lengths > 0] / lengths[lengths > 0, None])
 
     cone = Cone(rows, constraints, axes, axes[-1])
     if cone.basis.shape == axes.shape:
