@@ -154,13 +154,12 @@ class Census:
                 totals = factor.counts(rows, None if weights is None else weights[rows]).tolist()
                 pairs = zip(factor.levels, totals, strict=True)
                 levels[node.text] = ByKey((level, total) for level, total in pairs if total)
-        first = rows[:HEAD_ROWS]
         return cls(
             ByKey({partition.number: sample.nobs}),
             sample.total_weight,
             sample.log_weight,
             levels,
-            partition.table.frame.iloc[: first.max(initial=0) + 1].take(first),
+            partition.table.frame.take(rows[:HEAD_ROWS]),  # a slice would hold on to the partition
         )
 
     def __add__(self, other: "Census") -> "Census":
