@@ -1,12 +1,18 @@
 """What the package raises and warns, and the wording that its messages share."""
 
 import difflib
+import math
 import numbers
 import os
 import sys
 import warnings
 from collections.abc import Collection, Iterable
 from types import FrameType
+
+import numpy as np
+
+MAX_MAGNITUDE = 1e150
+"""The largest size of a number that can be squared and summed without overflow."""
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -42,7 +48,8 @@ def warn(message: str) -> None:
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and (
-        frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals["__name__"] == "functools"
+        frame.f_code.co_filename.startswith(_PACKAGE)
+        or frame.f_globals.get("__name__") == "functools"
     ):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, LmselWarning, stacklevel=level)
@@ -73,10 +80,18 @@ def check_choice(option: str, value: object, choices: Collection[str]) -> None:
         raise LmselError(f"{option} must be one of {listing(map(repr, choices))}, not {value!r}.")
 
 
+def check_optional(option: str, value: object, choices: Collection[str]) -> str | None:
+    """Give one of an option's choices, or None for None and for R's ``"none"``."""
+    if value is None or (isinstance(value, str) and value == "none"):
+        return None
+    check_choice(option, value, choices)
+    return str(value)
+
+
 def check_count(option: str, value: object, least: int = 1) -> int:
     """Give the value as an int, refusing anything but a whole number of at least `least`."""
-    if isinstance(value, numbers.Real) and float(value).is_integer() and float(value) >= least:
-        return int(float(value))
+    if (number := _finite(value)) is not None and number.is_integer() and number >= least:
+        return int(number)
     raise LmselError(f"{option} must be a whole number of at least {least}, not {value!r}.")
 
 
@@ -84,12 +99,27 @@ def check_number(
     option: str, value: object, low: float = 0.0, high: float = float("inf"), *, ends: bool = True
 ) -> float:
     """Give the value as a finite float in a range, whose `ends` may or may not be allowed."""
-    if isinstance(value, numbers.Real):
-        number = float(value)
-        if abs(number) < float("inf") and (low < number < high or (ends and number in (low, high))):
-            return number
+    number = _finite(value)
+    if number is not None and (low < number < high or (ends and number in (low, high))):
+        if abs(number) > MAX_MAGNITUDE:
+            raise LmselError(f"{option} is past the limit of {MAX_MAGNITUDE:g}.")
+        return number
     if high == float("inf"):
         span = f"of at least {low:g}" if ends else f"above {low:g}"
     else:
         span = f"{'' if ends else 'strictly '}between {low:g} and {high:g}"
     raise LmselError(f"{option} must be a finite number {span}, not {value!r}.")
+
+
+def check_flag(option: str, value: object) -> bool:
+    """Refuse anything but True and False, since Python would take ``"no"`` for true."""
+    if not isinstance(value, numbers.Real | np.bool_) or value not in (0, 1):
+        raise LmselError(f"{option} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _finite(value: object) -> float | None:
+    try:
+        return float(value) if isinstance(value, numbers.Real) and math.isfinite(value) else None
+    except OverflowError:  # an integer that no float holds
+        return None

@@ -71,10 +71,17 @@ def _contrasts(scheme: object, levels: tuple[str, ...]) -> Matrix:
 
 
 def _custom(frame: pd.DataFrame, levels: tuple[str, ...]) -> Matrix:
-    rows = frame.set_axis([level_text(level) for level in frame.index]).reindex(list(levels))
-    if rows.isna().to_numpy().any():
-        raise LmselError(f"The contrasts need a full row for each of the levels {listing(levels)}.")
-    return Matrix(rows.to_numpy(dtype=float), tuple(map(str, frame.columns)))
+    problem = (
+        f"The contrasts need one full row of numbers for each of the levels {listing(levels)}."
+    )
+    try:
+        rows = frame.set_axis([level_text(level) for level in frame.index]).reindex(list(levels))
+        values = rows.to_numpy(dtype=float)
+    except (ValueError, TypeError) as error:
+        raise LmselError(problem) from error
+    if not values.size or not np.isfinite(values).all():
+        raise LmselError(problem)
+    return Matrix(values, tuple(map(str, frame.columns)))
 
 
 def choose_scheme(factor: Factor, requested: object, name: str) -> object:

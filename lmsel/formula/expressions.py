@@ -1,6 +1,7 @@
 """Evaluate a formula's variables from the function table, remembering what they learn."""
 
 import numbers
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from lmsel.display import abridged
 from lmsel.errors import LmselError, listing, suggestion
 from lmsel.formula.functions import (
     CONSTANTS,
+    FACTOR_MAKERS,
     FUNCTIONS,
     LEARNERS,
     OPERATORS,
@@ -113,7 +116,10 @@ class _Evaluator:
         except _ExpressionError:
             raise
         except (ValueError, TypeError, ArithmeticError, AttributeError, IndexError) as error:
-            raise _ExpressionError(f"In {node.text}: {error}") from error
+            # Python names the function as it is defined, which is not what the formula calls it.
+            reason = re.sub(r"^\S+\(\) (?=takes|got|missing)", "The function ", str(error))
+            reason = reason.replace("function missing", "function is missing")
+            raise _ExpressionError(f"In {abridged(node.text)}: {reason}") from error
 
     def _compute(self, node: Node) -> Any:
         match node:
@@ -133,7 +139,8 @@ class _Evaluator:
         if isinstance(known, _Constant):
             return known.value
         if not self.learning:
-            return _conform(self.table[node.name], known, node.name)
+            read = self.table.__getitem__ if known is None else self.table.exact
+            return _conform(read(node.name), known, node.name)
         if node.name not in self.table and (node.name in self.env or node.name in CONSTANTS):
             value = _constant(self.env.get(node.name, CONSTANTS.get(node.name)))
             self.memory[node.text] = _Constant(value)
@@ -144,13 +151,15 @@ class _Evaluator:
         return column
 
     def _call(self, node: Call) -> Any:
-        name = node.function
-        if name not in self.env:
-            name = name.removeprefix("np.").removeprefix("numpy.").removeprefix("splines.")
+        name = node.function if node.function in self.env else _table_name(node.function)
         if not (callable(self.env.get(name)) or name in FUNCTIONS or name in (*LEARNERS, "cbind")):
-            hint = suggestion(name, [*FUNCTIONS, *LEARNERS, *self.env])
+            hint = suggestion(name, [*FUNCTIONS, *LEARNERS, *map(str, self.env)])
             raise LmselError(f"Unknown function {name!r}.{hint} Your own go in env={{...}}.")
         values = [self.value(argument) for _, argument in node.arguments]
+        if name in (*FACTOR_MAKERS, "addNA") and name not in self.env:
+            match node.arguments, values:
+                case [(_, Name(name=column)), *_], [np.ndarray(), *_]:
+                    values[0] = self.table.exact(column)
         keys = [key and key.replace(".", "_") for key, _ in node.arguments]
         if callable(self.env.get(name)):
             return self._call_user(node, _bind(self.env[name], keys), values)
@@ -185,6 +194,12 @@ class _Evaluator:
             if not _same(take(result, half), alone):
                 self.memory[node.text] = _Constant(None)
         return result
+
+
+def _table_name(spelling: str) -> str:
+    """Drop a module's name, unless its function differs from R's, as ``np.var`` does."""
+    name = re.sub(r"^numpy\.", "np.", spelling)
+    return name if name in LEARNERS else name.removeprefix("np.").removeprefix("splines.")
 
 
 def _bind(function: Callable[..., Any], keys: list[str | None]) -> Callable[[list[Any]], Any]:

@@ -19,6 +19,7 @@ from lmsel.formula.values import (
     PER_ROW,
     Factor,
     Matrix,
+    check_cells,
     is_missing,
     level_text,
     numeric,
@@ -106,17 +107,25 @@ def _is_in(x: Any, values: Any) -> Factor:
 
 
 def _combine(*values: Any) -> Any:
+    if sum(len(vector(value)) for value in values) > MAX_SEQUENCE:
+        raise LmselError(f"A vector has more values than the limit of {MAX_SEQUENCE:,}.")
     flat = tuple(item for value in values for item in vector(value))
     return flat[0] if len(flat) == 1 else flat
 
 
+def _number(value: Any) -> float:
+    if (number := numeric(value)).ndim or not np.isfinite(number):
+        raise LmselError("One finite number is needed here.")
+    return float(number)
+
+
 def _seq(start: Any, to: Any, by: Any = None, length_out: Any = None) -> Any:
-    start, to = float(numeric(start)), float(numeric(to))
+    start, to = _number(start), _number(to)
     if length_out is not None:
         count = check_count("length.out", length_out, least=2)
         by = (to - start) / (count - 1)
     else:
-        by = math.copysign(1, to - start) if by is None else float(numeric(by))
+        by = math.copysign(1, to - start) if by is None else _number(by)
         count = math.floor((to - start) / by + 1e-10) + 1
     if not 0 < count <= MAX_SEQUENCE:
         raise LmselError(f"A sequence must have at least 1 and at most {MAX_SEQUENCE:,} values.")
@@ -146,7 +155,7 @@ def _ifelse(test: Any, yes: Any, no: Any) -> Any:
 
 def _as_numeric(x: Any) -> Any:
     """Give a factor's codes, as R does, but the numbers that text spells."""
-    if not _is_text(x):
+    if not (isinstance(x, Factor) and _is_text(x)):
         return _elementwise(np.positive)(x)
     if x.kind == "declared":
         return x.per_row(range(1, len(x.levels) + 1))
@@ -169,12 +178,15 @@ def _log(x: Any, base: Any = None) -> Any:
 
 
 def _round(x: Any, digits: Any = 0) -> Any:
+    places = int(np.clip(_number(digits), -300, 300))
+
     def nearest(values: Floats) -> Floats:
         # NumPy takes 0.15 for a tie, since ten times it rounds to 1.5. R sees that it is below.
-        unit = 10.0 ** int(digits)
+        unit = 10.0**places
         down, up = np.floor(values * unit) / unit, np.ceil(values * unit) / unit
         nearer = [values - down < up - values, values - down > up - values]
-        return np.select(nearer, [down, up], np.round(values, int(digits)))
+        rounded = np.select(nearer, [down, up], np.round(values, places))
+        return np.where(np.abs(values * unit) < 2**53, rounded, values)
 
     return _elementwise(nearest)(x)
 
@@ -204,6 +216,7 @@ def cbind(names: list[str], columns: list[Any]) -> Matrix:
     for name, column in zip(names, columns, strict=True):
         parts.append(column.values if isinstance(column, Matrix) else numeric_column(column))
         labels.extend(column.names if isinstance(column, Matrix) else [name])
+    check_cells(len(parts[0]) if parts else 0, len(labels))
     bound = np.column_stack(parts)
     return Matrix(bound, tuple(labels)) if any(labels) else Matrix.numbered(bound)
 
@@ -271,7 +284,7 @@ FUNCTIONS: dict[str, Function] = {
     "as.integer": lambda x: _unary(np.trunc)(_as_numeric(x)),
     "addNA": _add_missing_level,
     "Treatment": Treatment,
-    **{scheme.title(): functools.partial(str, scheme) for scheme in SCHEMES[1:]},
+    **{scheme.title(): (lambda *, name=scheme: name) for scheme in SCHEMES[1:]},
 }
 
 LEARNERS: dict[str, Callable[..., Transform]] = {
@@ -293,9 +306,13 @@ LEARNERS: dict[str, Callable[..., Transform]] = {
     "min": statistic(np.min),
     "max": statistic(np.max),
     "sum": statistic(np.sum),
-    "sd": statistic(functools.partial(np.std, ddof=1)),
-    "var": statistic(functools.partial(np.var, ddof=1)),
+    "sd": statistic(functools.partial(np.std, ddof=1), fewest=2),
+    "var": statistic(functools.partial(np.var, ddof=1), fewest=2),
+    "np.std": statistic(np.std),
+    "np.var": statistic(np.var),
 }
+
+FACTOR_MAKERS = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "C")
 
 CONSTANTS: dict[str, Any] = {
     "pi": math.pi,

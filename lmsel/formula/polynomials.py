@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from lmsel.errors import LmselError, check_count
-from lmsel.formula.table import read_column
+from lmsel.errors import LmselError, check_count, check_flag
+from lmsel.formula.table import as_array, read_column
 from lmsel.formula.transforms import Transform
-from lmsel.formula.values import PER_ROW, Matrix, numeric, numeric_column
+from lmsel.formula.values import PER_ROW, Matrix, check_cells, numeric, numeric_column
 from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats
 
 MAX_COLUMNS = 1_000
+MAX_POINTS = 10_000
 
 
 class Orthogonal:
@@ -97,6 +98,7 @@ class Poly(Transform):
 
     def __call__(self, *columns: Any) -> Matrix:
         points = _variables(columns)
+        check_cells(len(points[0]), _width(self.degree, len(points)))
         if self.bases is None:
             powers = np.arange(1.0, self.degree + 1)[:, None]
             parts = [(x**powers).T for x in points]
@@ -121,9 +123,16 @@ def learn_poly(x: Any, *others: Any, degree: Any = 1, raw: Any = False) -> Poly:
         degree, others = others[-1], others[:-1]
     degree = check_count("degree", degree)
     points = _variables((x, *others))
-    if degree > MAX_COLUMNS or math.comb(degree + len(points), degree) - 1 > MAX_COLUMNS:
+    if degree > MAX_COLUMNS or _width(degree, len(points)) > MAX_COLUMNS:
         raise LmselError(f"The polynomial has more columns than the limit of {MAX_COLUMNS:,}.")
-    return Poly(degree, None if raw else tuple(Orthogonal(x, degree) for x in points))
+    check_cells(len(points[0]), _width(degree, len(points)))
+    if check_flag("raw", raw):
+        return Poly(degree, None)
+    return Poly(degree, tuple(Orthogonal(x, degree) for x in points))
+
+
+def _width(degree: int, variables: int) -> int:
+    return math.comb(degree + variables, degree) - 1
 
 
 def _variables(columns: tuple[Any, ...]) -> list[Floats]:
@@ -133,7 +142,7 @@ def _variables(columns: tuple[Any, ...]) -> list[Floats]:
 
 
 def _points(values: ArrayLike, name: str) -> Floats:
-    if np.ndim(values) != 1:
+    if as_array(values, name).ndim != 1:
         raise LmselError(f"{name} must be a one-dimensional sequence of numbers.")
     points = numeric(read_column(pd.Series(values).array, name))
     if np.isinf(points).any():
@@ -195,6 +204,8 @@ def lagrange(x: ArrayLike, y: ArrayLike) -> Callable[[ArrayLike], Floats]:
         raise LmselError(
             f"x has {len(nodes)} values and y {len(heights)}; both need one per point."
         )
+    if len(nodes) > MAX_POINTS:
+        raise LmselError(f"There are more points than the limit of {MAX_POINTS:,}.")
     if np.isnan(nodes + heights).any():
         raise LmselError(f"The point at position {np.isnan(nodes + heights).argmax()} is missing.")
     distinct, counts = np.unique(nodes, return_counts=True)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.errors import LmselError, check_count
+from lmsel.errors import LmselError, check_count, check_flag
 from lmsel.formula.polynomials import MAX_COLUMNS
 from lmsel.formula.transforms import Transform, observed, vector
-from lmsel.formula.values import Matrix, numeric, numeric_column
+from lmsel.formula.values import Matrix, check_cells, numeric, numeric_column
 from lmsel.numerics.arrays import Floats
 
 MAX_DEGREE = 20
@@ -28,6 +28,7 @@ class Spline(Transform):
 
     def __call__(self, *columns: Any) -> Matrix:
         x = numeric_column(columns[0])
+        check_cells(len(x), self.basis.c.shape[1])
         inside = x.clip(self.basis.t[0], self.basis.t[-1]) if self.natural else x
         values = self.basis(inside)
         beyond = np.abs(x - inside) > 0
@@ -48,21 +49,22 @@ def learn_bs(
     degree = check_count("degree", degree)
     if degree > MAX_DEGREE:
         raise LmselError(f"The degree is past the limit of {MAX_DEGREE}.")
-    return _learn(x, df, knots, degree, bool(intercept), Boundary_knots, natural=False)
+    return _learn(x, df, knots, degree, intercept, Boundary_knots, natural=False)
 
 
 def learn_ns(
     x: Any, df: Any = None, knots: Any = None, intercept: Any = False, Boundary_knots: Any = None
 ) -> Spline:
     """R's ``ns``."""
-    return _learn(x, df, knots, 3, bool(intercept), Boundary_knots, natural=True)
+    return _learn(x, df, knots, 3, intercept, Boundary_knots, natural=True)
 
 
 def _learn(
-    x: Any, df: Any, knots: Any, degree: int, intercept: bool, boundary: Any, *, natural: bool
+    x: Any, df: Any, knots: Any, degree: int, intercept: Any, boundary: Any, *, natural: bool
 ) -> Spline:
     from scipy.interpolate import BSpline
 
+    intercept = check_flag("intercept", intercept)
     learned = boundary is None or (knots is None and df is not None)
     values = observed(numeric_column(x))
     ends = np.sort(numeric((values.min(), values.max()) if boundary is None else vector(boundary)))

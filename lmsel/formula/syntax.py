@@ -123,7 +123,7 @@ class _Parser:
             )
         self.source = source
         self.matches = _TOKEN.finditer(source)
-        self.depth = 0
+        self.depth = self.deepest = 0
         self.token = self._read()
 
     def _read(self) -> _Token:
@@ -149,8 +149,11 @@ class _Parser:
     def expression(self, floor: int = 1) -> Node:
         """Parse operators that bind at least as tightly as `floor`."""
         self.depth += 1
+        outer, self.deepest = self.deepest, self.depth
         node = self._operand()
         while (level := _PRECEDENCE.get(self.token.text, 0)) >= floor:
+            self.deepest += 1  # all that was read so far moves one level down the tree
+            self._check_depth(self.deepest, self.token)
             links = []
             while _PRECEDENCE.get(self.token.text) == level:
                 operator = self.advance().text
@@ -158,12 +161,16 @@ class _Parser:
                 links.append((operator, self.expression(level + (operator != "^"))))
             node = Chain(node, links)
         self.depth -= 1
+        self.deepest = max(self.deepest, outer)
         return node
+
+    def _check_depth(self, depth: int, token: _Token) -> None:
+        if depth > MAX_NESTING:
+            self._fail(f"The formula is nested past the limit of {MAX_NESTING} levels.", token)
 
     def _operand(self) -> Node:
         token = self.advance()
-        if self.depth > MAX_NESTING:
-            self._fail(f"The formula is nested past the limit of {MAX_NESTING} levels.", token)
+        self._check_depth(self.depth, token)
         if token.kind == "name":
             if self.token.text == "(":
                 return self._call(token)
@@ -179,12 +186,13 @@ class _Parser:
             return Unary(token.text, self.expression(_PREFIX_PRECEDENCE[token.text]))
         if token.text == "[":
             return Call("c", self._arguments(token))
-        if token.text in _CLOSERS:
-            inner = self.expression()
-            self._close(token)
-            return Group(inner) if token.text == "(" else Call("I", [(None, inner)])
-        problem = "The formula ends too soon." if token.kind == "end" else None
-        self._fail(problem or f"Expected a name, a number or a bracket, not {token.text!r}.", token)
+        if token.kind == "end":
+            self._fail("The formula ends too soon.", token)
+        if token.text not in _CLOSERS:
+            self._fail(f"Expected a name, a number or a bracket, not {token.text!r}.", token)
+        inner = self.expression()
+        self._close(token)
+        return Group(inner) if token.text == "(" else Call("I", [(None, inner)])
 
     def _call(self, function: _Token) -> Node:
         arguments = self._arguments(self.advance())

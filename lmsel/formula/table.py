@@ -1,12 +1,13 @@
 """A snapshot of the user's data, whose columns are read as numbers or factors."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from lmsel.errors import LmselError, suggestion
+from lmsel.display import abridged
+from lmsel.errors import LmselError, listing, suggestion
 from lmsel.formula.inputs import snapshot
 from lmsel.formula.values import Factor, level_text
 from lmsel.lazy import lazy
@@ -34,14 +35,28 @@ class Table:
             column = self._columns[name] = read_column(self.raw(name), name)
         return column
 
+    def exact(self, name: str) -> Floats | Factor:
+        """Give a column that is to be a factor; as one, if floats would merge its values."""
+        column = self[name]
+        if isinstance(column, Factor) or not (np.abs(column) >= 2**53).any():
+            return column
+        codes, distinct = pd.factorize(self.raw(name), sort=True)
+        return Factor(codes, ()).relabelled([level_text(value) for value in distinct.tolist()])
+
     def raw(self, name: str) -> Any:
         """Give a column's array as pandas holds it."""
         if name not in self._positions:
-            raise LmselError(f"The data has no column {name!r}.{suggestion(name, self.names)}")
+            self.refuse_unknown(name)
         if len(self._positions) < len(self.names) and self._name_counts[name] > 1:
             raise LmselError(f"The data has several columns named {name!r}. Rename or drop one.")
         # Building a Series for each column would take most of the time of a small or wide fit.
         return self.frame._get_column_array(self._positions[name])  # type: ignore[operator]
+
+    def refuse_unknown(self, name: str) -> NoReturn:
+        """Offer the nearest name, or else show the names: a misread file is then plain to see."""
+        shown = listing((repr(abridged(known, 60)) for known in self.names), 6) or "none"
+        hint = suggestion(name, self.names) or f" It has {shown}."
+        raise LmselError(f"The data has no column {name!r}.{hint}")
 
     @lazy
     def _name_counts(self) -> Counter[str]:
@@ -61,11 +76,19 @@ class Table:
                     "position, pass an array."
                 )
             values = values.reindex(index)
-        array = values.array if isinstance(values, pd.Series) else np.asarray(values)
+        array = values.array if isinstance(values, pd.Series) else as_array(values, what)
         if array.shape != (self.size,):
             found = f"{len(array):,} values" if array.ndim == 1 else f"shape {array.shape}"
             raise LmselError(f"{what} has {found}, but the data has {self.size:,} rows.")
         return array.copy()
+
+
+def as_array(values: Any, what: str) -> Any:
+    """Give the user's values as a NumPy array."""
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise LmselError(f"{what} holds lists of unequal lengths.") from error
 
 
 def read_column(array: Any, name: str) -> Floats | Factor:
@@ -78,12 +101,20 @@ def read_column(array: Any, name: str) -> Floats | Factor:
         return Factor(array.codes, (), ordered=bool(dtype.ordered)).relabelled(labels)
     if isinstance(dtype, pd.StringDtype):
         return _text(array)
-    return _read_by_contents(pd.Series(array, copy=False), name)
+    try:
+        return _read_by_contents(pd.Series(array, copy=False), name)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise LmselError(
+            f"Column {name!r} must hold real numbers, text, dates or categories: {error}."
+        ) from error
 
 
 def _read_by_contents(series: "pd.Series[Any]", name: str) -> Floats | Factor:
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind not in "fiubU":
         series = series.array.__arrow_array__().to_pandas()
+        if series.dtype == "category" and not series.cat.ordered:
+            # An Arrow dictionary lists its values as the rows brought them, which means nothing.
+            series = series.cat.reorder_categories(series.cat.categories.sort_values())
     if isinstance(series.dtype, pd.CategoricalDtype):
         return read_column(series.array, name)
     if isinstance(series.dtype, pd.PeriodDtype):
@@ -100,7 +131,7 @@ def _read_by_contents(series: "pd.Series[Any]", name: str) -> Floats | Factor:
         return np.asarray(days, dtype=float)
     if contents != "string":
         if contents == "complex" or not series.map(pd.api.types.is_scalar).all():
-            raise LmselError(f"Column {name!r} must hold real numbers, text, dates or categories.")
+            raise TypeError("its values are complex or nested")
         series = series.map(level_text, na_action="ignore")
     return _text(series.array)
 

@@ -12,7 +12,8 @@ from lmsel.formula.syntax import formula_text, parse_formula
 from lmsel.lazy import lazy
 
 MAX_TERMS = 250_000
-_MAX_PRODUCTS = 4 * MAX_TERMS
+MAX_ORDER = 100
+_MAX_WORK = 8 * MAX_TERMS  # terms formed on the way, repeats included
 
 Term: TypeAlias = frozenset[str]
 """The texts of the variables that a term multiplies."""
@@ -33,7 +34,7 @@ class Formula:
     """A response and terms in R's order, with ``.`` and all operators expanded.
 
     `variables` holds every variable that was mentioned, in order of appearance: that order
-    decides whether an interaction is called ``a:b`` or ``b:a``.
+    decides whether an interaction is called ``a:b`` or ``b:a``. The response comes first.
     """
 
     response: "Node | None"
@@ -45,7 +46,8 @@ class Formula:
 
     @lazy
     def _positions(self) -> dict[str, int]:
-        return {text: position for position, text in enumerate(self.variables)}
+        positions = {text: position for position, text in enumerate(self.variables)}
+        return positions | {self.response.text: -1} if self.response else positions
 
     def ordered(self, term: Term) -> Sequence[str]:
         """Give a term's variables in the formula's order."""
@@ -152,6 +154,7 @@ class _Algebra:
         self.variables: dict[str, Node] = {}
         self.intercept = True
         self.used_dot = False
+        self.work = 0
 
     def expand(self, node: Node, adding: bool = True) -> _Terms:
         match node:
@@ -160,6 +163,7 @@ class _Algebra:
             case Group():
                 return self.expand(node.inner, adding)
             case Dot():
+                self._spend(len(self.old.terms if self.old else self.columns))
                 return self._dot(adding)
             case Literal(value=float() | bool() as value) if value in (0, 1):
                 self.intercept = bool(value) == adding
@@ -171,7 +175,7 @@ class _Algebra:
                 terms = self.expand(node.first, adding)
                 for operator, operand in node.links:
                     terms = self._combine(terms, operator, operand, adding)
-                    _check_size(len(terms), MAX_TERMS)
+                    _check_size(len(terms))
                 return terms
             case Literal():
                 raise LmselError(
@@ -199,13 +203,13 @@ class _Algebra:
             return dict.fromkeys([*self.old.terms, *(frozenset([o]) for o in self.old.offsets)])
         taken = set(names_in(self.left)) if self.left else set()
         nodes = [Name.of(name) for name in self.columns if name not in taken]
-        _check_size(len(nodes), MAX_TERMS)
+        _check_size(len(nodes))
         self.variables.update((node.text, node) for node in nodes)
         return {frozenset([node.text]): None for node in nodes}
 
     def _combine(self, left: _Terms, operator: str, operand: Node, adding: bool) -> _Terms:
         if operator == "^":
-            return _power(left, operand)
+            return self._power(left, operand)
         right = self.expand(operand, adding != (operator == "-"))
         match operator:
             case "+":
@@ -216,39 +220,52 @@ class _Algebra:
                     left.pop(term, None)
                 return left
             case ":":
-                return _products(left, right)
+                return self._products(left, right)
             case "*":
-                return left | right | _products(left, right)
+                self._spend(len(left))
+                return left | right | self._products(left, right)
             case "/":
-                return left | _products([_NONE.union(*left)], right)
+                self._spend(len(left))
+                return left | self._products([_NONE.union(*left)], right)
             case "%in%":
-                return _products(left, [_NONE.union(*right)])
+                return self._products(left, [_NONE.union(*right)])
         raise LmselError(f"{operator} is arithmetic: write it inside I().")
 
+    def _products(self, left: Collection[Term], right: Collection[Term]) -> _Terms:
+        self._spend(len(left) * len(right))
+        # The longest pair is looked at first, since many long products would fill the memory.
+        _check_order([max(left, key=len, default=_NONE) | max(right, key=len, default=_NONE)])
+        products = dict.fromkeys(first | second for first in left for second in right)
+        _check_order(products)
+        return products
 
-def _products(left: Collection[Term], right: Collection[Term]) -> _Terms:
-    _check_size(len(left) * len(right), _MAX_PRODUCTS)
-    return dict.fromkeys(first | second for first in left for second in right)
+    def _power(self, terms: _Terms, exponent: Node) -> _Terms:
+        while isinstance(exponent, Group):
+            exponent = exponent.inner
+        order = exponent.value if isinstance(exponent, Literal) else None
+        if not isinstance(order, float) or not order.is_integer() or order < 1:
+            raise LmselError(
+                f"In a formula, ^ sets the order of interactions, so {exponent.text} must be a "
+                "positive whole number. A power goes inside I(), as in I(x^0.5)."
+            )
+        result = terms
+        for _ in range(min(int(order) - 1, len(terms))):
+            result = self._products(terms, result)
+        return result
+
+    def _spend(self, count: int) -> None:
+        self.work += count
+        _check_size(self.work, _MAX_WORK)
 
 
-def _power(terms: _Terms, exponent: Node) -> _Terms:
-    while isinstance(exponent, Group):
-        exponent = exponent.inner
-    order = exponent.value if isinstance(exponent, Literal) else None
-    if not isinstance(order, float) or not order.is_integer() or order < 1:
-        raise LmselError(
-            f"In a formula, ^ sets the order of interactions, so {exponent.text} must be a "
-            "positive whole number. A power goes inside I(), as in I(x^0.5)."
-        )
-    result = terms
-    for _ in range(min(int(order) - 1, len(terms))):
-        result = _products(terms, result)
-    return result
-
-
-def _check_size(count: int, limit: int) -> None:
+def _check_size(count: int, limit: int = MAX_TERMS) -> None:
     if count > limit:
         raise LmselError(f"The formula expands past the limit of {MAX_TERMS:,} terms.")
+
+
+def _check_order(terms: Iterable[Term]) -> None:
+    if max(map(len, terms), default=0) > MAX_ORDER:
+        raise LmselError(f"An interaction has more variables than the limit of {MAX_ORDER}.")
 
 
 def code_terms(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.errors import LmselError, check_count, listing
+from lmsel.errors import LmselError, check_count, check_flag, listing
 from lmsel.formula.values import (
     PER_ROW,
     Column,
@@ -65,11 +65,13 @@ class Statistic(Transform):
         return self.value
 
 
-def statistic(summarise: Callable[[Floats], Any]) -> Callable[..., Statistic]:
+def statistic(summarise: Callable[[Floats], Any], fewest: int = 1) -> Callable[..., Statistic]:
     """Make the learner of a one-number summary. Missing values are always left out."""
 
     def learn(x: Any, *, na_rm: Any = True) -> Statistic:
-        return Statistic(float(summarise(observed(x))))
+        if len(values := observed(x)) < fewest:
+            raise LmselError(f"At least {fewest} values are needed.")
+        return Statistic(float(summarise(values)))
 
     return learn
 
@@ -150,7 +152,9 @@ def learn_cut(
     ordered_result: Any = False,
 ) -> Cut:
     """R's ``cut``: one number asks for that many equal intervals over the range."""
-    edges = np.sort(numeric(vector(breaks)))
+    right, closed = check_flag("right", right), check_flag("include.lowest", include_lowest)
+    if not len(edges := np.sort(numeric(vector(breaks)))):
+        raise LmselError("There are no breaks.")
     learned = len(edges) == 1
     if learned:
         count = check_count("breaks", edges[0], least=2)
@@ -162,11 +166,11 @@ def learn_cut(
         raise LmselError(f"The breaks are not distinct: {listing(map(level_text, edges))}.")
     if labels is None:
         digits = check_count("dig.lab", dig_lab)
-        labels = _interval_labels(edges, digits, bool(right), bool(include_lowest))
+        labels = _interval_labels(edges, digits, right, closed)
     names = None if labels is False else tuple(map(level_text, vector(labels)))
     if names is not None and len(names) != len(edges) - 1:
         raise LmselError(f"There are {len(edges) - 1} intervals but {len(names)} labels.")
-    return Cut(edges, names, bool(right), bool(include_lowest), bool(ordered_result), learned)
+    return Cut(edges, names, right, closed, check_flag("ordered_result", ordered_result), learned)
 
 
 def _interval_labels(edges: Floats, digits: int, right: bool, closed: bool) -> tuple[str, ...]:
@@ -222,7 +226,7 @@ def learn_factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: Any
     names = known if labels is None else tuple(map(level_text, vector(labels)))
     if len(names) != len(known):
         raise LmselError(f"There are {len(known)} levels but {len(names)} labels.")
-    is_ordered = factor.ordered if ordered is None else bool(ordered)
+    is_ordered = factor.ordered if ordered is None else check_flag("ordered", ordered)
     return Levels(known, names, levels is not None, is_ordered)
 
 

@@ -12,6 +12,7 @@ from lmsel.formula.nodes import number_text
 from lmsel.numerics.arrays import Bools, Floats, Ints
 
 MAX_LEVELS = 5_000
+MAX_CELLS = 1_000_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,18 +86,26 @@ def level_text(value: object) -> str:
         return "TRUE" if value else "FALSE"
     if isinstance(value, float | np.floating):
         number = float(value)
-        return (
-            str(int(number)) if number.is_integer() and abs(number) < 1e16 else number_text(number)
-        )
+        is_whole = number.is_integer() and abs(number) <= 2**64  # any 64-bit identifier
+        return str(int(number)) if is_whole else number_text(number)
     return str(value)
 
 
-def check_level_count(count: int, what: str = "The factor") -> None:
+def check_level_count(count: int, what: str = "The factor", where: str = "") -> None:
     """Refuse a factor whose dummies could not be fitted."""
     if count > MAX_LEVELS:
         raise LmselError(
-            f"{what} has {count:,} levels, past the limit of {MAX_LEVELS:,}. If it identifies "
-            "rows, leave it out of the formula, as in 'y ~ . - id'."
+            f"{what} has {count:,} levels{where}, past the limit of {MAX_LEVELS:,}. If it "
+            "identifies rows, leave it out of the formula, as in 'y ~ . - id'."
+        )
+
+
+def check_cells(rows: int, columns: int) -> None:
+    """Refuse a matrix that is too large to hold, before any of it is made."""
+    if rows * columns > MAX_CELLS:
+        raise LmselError(
+            f"A matrix of {rows:,} rows and {columns:,} columns is past the limit of "
+            f"{MAX_CELLS:,} numbers."
         )
 
 

@@ -35,7 +35,9 @@ def alias(fit: "Fit") -> pd.DataFrame:
                      (Intercept)  bmi   tc  ldl
     I(tc - 2 * ldl)          0.0  0.0  1.0 -2.0
     """
-    design = fit.design
+    from lmsel.models.fitting import check_fit  # a fit's summary needs this module first
+
+    design = check_fit(fit).design
     if fit.rank == design.width:
         return pd.DataFrame(columns=design.names, dtype=float)
     triangle = design.triangle
