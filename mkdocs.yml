@@ -3,6 +3,7 @@ strict: true
 use_directory_urls: false  # so that the built site also works from the file system
 exclude_docs: |
   hooks.py
+  templates/
   __pycache__/
 hooks: [docs/hooks.py]
 watch: [README.md, lmsel, vignettes]
@@ -25,16 +26,24 @@ markdown_extensions:
 plugins:
   - search
   - mkdocstrings:
+      custom_templates: docs/templates
       handlers:
         python:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            # Types stand in the signatures, and related parameters share one description.
+            # Docstrings give no types, and describe keywords that a function passes on.
             docstring_options: { warnings: false }
+            filters:  # what serves the package's own layers, and not its users
+              - "!^_"
+              - "!_function$"
+              - "!^(as_refit|beta|best_position|by_columns?|chosen_by|covariance_root|estimator)$"
+              - "!^(is_glm|kept|needs_estimable_rows|origin|procedure|refit|search)$"
             heading_level: 3
+            line_length: 96
             members_order: source
             show_bases: false
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false

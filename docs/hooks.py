@@ -1,4 +1,7 @@
-"""MkDocs hooks: run the vignettes into pages, list the reference, and use the README as home."""
+"""MkDocs hooks: run the vignettes into pages, and use the README as home.
+
+The README's figure, images/selection.png, is a copy of the built site's vignettes/selection-1.png.
+"""
 
 import contextlib
 import inspect

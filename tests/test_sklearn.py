@@ -101,11 +101,12 @@ def test_weighted_fits_match_scikit_learn():
 
 
 @pytest.mark.filterwarnings("ignore:The number of successes")
-@pytest.mark.xfail(reason="the binomial likelihood rounds weights, as R does")
-def test_a_search_weighs_classes_by_the_weighted_deviance():
+@pytest.mark.parametrize("procedure", ["step", "best_subset"])
+def test_a_search_does_not_round_the_weights_of_classes(procedure):
     weights, high = np.where(Y > 200, 2.5, 0.4), Y > 200
-    fit = Classifier("step", "~ bmi", direction="forward").fit(X, high, weights).fit_
-    assert np.diff(fit.path.table["AIC"]) == pytest.approx(fit.deviance - fit.null_deviance + 2)
+    fractional = Classifier(procedure, k=2).fit(X, high, weights)
+    whole = Classifier(procedure, k=20).fit(X, high, 10 * weights)
+    assert fractional.fit_.terms == whole.fit_.terms
 
 
 def test_cross_validation_agrees_with_cv_glm():

@@ -63,7 +63,8 @@ right.set_title("Lasso path")
 #
 # A search keeps the terms that look strong on its rows, so their p-values on those rows are too
 # small. `confirm` refits the chosen terms on the test rows. That is valid if the method was fixed
-# before anyone saw them; suppose that we had settled on AIC. Fewer terms pass the 5% mark.
+# before anyone saw them; suppose that we had settled on AIC. Fewer terms pass the 5% mark, partly
+# because the test rows are fewer too.
 
 # %%
 chosen = fits["Forward AIC"]
