@@ -3,12 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lmsel.assessment.criteria import cp_of, gcv_of, small_sample_correction_of
-from lmsel.assessment.leave_one_out import LeaveOneOut
+from lmsel.assessment.leave_one_out import LeaveOneOut, streamed_leave_one_out
 from lmsel.errors import LmselError
 from lmsel.models.significance import chi_squared_p, f_test
 from lmsel.numerics.arrays import Floats, Ints
@@ -110,7 +111,9 @@ class Information(Minimise):
         self.name, self.k, self.variants, self.corrected = name, k, len(k), corrected
         self.family, self.nobs, self._is_glm = position.family, position.nobs, position.is_glm
         self._by_logarithm = self.family.distribution == "gaussian"
-        self._dispersion = 1.0
+        self._dispersion, self._saturated = 1.0, 0.0
+        if self.family.fixed_dispersion:
+            self._saturated = position.scorer.misfit() - position.scorer.deviance
 
     def criterion(self, deviance: Any, rank: Any, variants: Ints) -> Floats:
         """Give the criterion but for a constant, with a row for each variant."""
@@ -127,7 +130,11 @@ class Information(Minimise):
         return np.asarray(misfit + self.k[variants, None] * rank)
 
     def values(self, position: Position, variants: Ints) -> Floats:
-        return self._penalised(position.scorer.misfit(), position.rank, variants)[:, 0]
+        scorer = position.scorer
+        # R's likelihood rounds fractional counts and weights, so only the deviance can be trusted.
+        is_fixed = self.family.fixed_dispersion
+        misfit = scorer.deviance + self._saturated if is_fixed else scorer.misfit()
+        return self._penalised(misfit, position.rank, variants)[:, 0]
 
     def scores(self, position: Position, options: Neighbours, variants: Ints) -> Floats:
         scores = self.criterion(options.trials.deviance, options.trials.rank, variants)
@@ -192,13 +199,17 @@ class CrossValidated(Minimise):
             raise LmselError("LOOCV is a closed form for least squares. For a glm, use cv_step.")
 
     def _error(self, position: Position, move: Move | None) -> float:
-        return LeaveOneOut(position.estimator(position.design(move))).mean_squared_error
+        fit = position.estimator(position.design(move))
+        if fit.design.out_of_core:
+            return streamed_leave_one_out(fit)
+        return LeaveOneOut(fit).mean_squared_error
 
     def values(self, position: Position, variants: Ints) -> Floats:
         return np.array([self._error(position, None)])
 
     def scores(self, position: Position, options: Neighbours, variants: Ints) -> Floats:
-        return np.array([[self._error(position, Move(p, options.adding)) for p in options.places]])
+        moves = [Move(place, options.adding) for place in options.places]
+        return np.array([position.pool.design.together(partial(self._error, position), moves)])
 
 
 class Significance(Rule):

@@ -65,7 +65,7 @@ class StepPath(Path):
         rank = np.array([stage.rank for stage in self.stages])
         columns = {
             "Step": self._labels(),
-            "Df": -np.diff(rank, prepend=np.nan),
+            "Df": np.diff(-rank, prepend=np.nan),
             "Deviance": np.abs(np.diff(deviance, prepend=np.nan)),
             "Resid. Df": self.design.nobs - rank,
             "Resid. Dev": deviance,

@@ -1,0 +1,34 @@
+"""Searches in which R's own bookkeeping would mislead."""
+
+import numpy as np
+import pytest
+
+from lmsel import datasets, glm, lm, step
+
+DIABETES = datasets.load("diabetes")
+
+
+@pytest.mark.filterwarnings("ignore::lmsel.LmselWarning")
+def test_fractional_weights_do_not_cut_a_search_short():
+    """Weights below a half round to nothing, which leaves R's likelihood flat."""
+
+    def moves(weight, k):
+        start = glm("I(y > 140) ~ 1", DIABETES, "binomial", weights=np.full(442, weight))
+        return step(start, "~ bmi + ltg + map + sex + age", k=k).path.table["Step"].tolist()
+
+    assert len(moves(1.0, k=2)) > 3
+    assert moves(0.25, k=0.5) == moves(1.0, k=2)
+
+
+def test_a_move_that_keeps_the_rank_has_an_unsigned_df():
+    table = step(lm("y ~ bmi + I(2 * bmi)", DIABETES)).path.table
+    assert str(table["Df"][1]) == "0.0"
+
+
+def test_leave_one_out_search_on_a_dask_frame():
+    frame = pytest.importorskip("dask.dataframe").from_pandas(DIABETES, npartitions=2)
+    ours, theirs = (
+        step(lm("y ~ bmi + age + ltg", data), criterion="LOOCV") for data in (frame, DIABETES)
+    )
+    assert ours.terms == theirs.terms == ["bmi", "ltg"]
+    np.testing.assert_allclose(ours.path.table["LOOCV"], theirs.path.table["LOOCV"])
