@@ -1,6 +1,7 @@
 """Settings and fixtures for the whole suite."""
 
 import os
+import signal
 from pathlib import Path
 
 import matplotlib
@@ -20,3 +21,11 @@ def reference_data():
     if not folder:
         pytest.skip("LMSEL_REFERENCE_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible():
+    """A shell ignores Ctrl-C in background jobs, and tests of it would then never end."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
