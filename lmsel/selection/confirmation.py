@@ -10,7 +10,9 @@ from lmsel.assessment.comparison import Compared
 from lmsel.assessment.scoreboard import ON_NEW_DATA
 from lmsel.errors import LmselError, counted, listing
 from lmsel.formula.building import design_on
+from lmsel.formula.encoding import Options
 from lmsel.formula.nodes import names_in
+from lmsel.formula.screening import expression_of, read_subset
 from lmsel.formula.table import Table
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import announced, check_fit, check_response
@@ -31,7 +33,8 @@ def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool 
         Any fit. Of a penalised one, the terms with a non-zero coefficient are refitted, without
         the penalty.
     newdata
-        Rows that had no part in the search, its tuning, or your choice of this fit.
+        Rows that had no part in the search, its tuning, or your choice of this fit. If the fit's
+        `subset` is a condition that some of them meet, only those are used.
     weights
         Weights for the new rows. They are needed only if the fit's were given as an array.
     check_overlap
@@ -56,7 +59,8 @@ def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool 
     options = sample.encoding.options
     if weights is None and not isinstance(options.weights, str | None):
         raise LmselError("The fit's weights were an array. Pass weights for the new rows too.")
-    options = replace(options, subset=None, weights=options.weights if weights is None else weights)
+    weights = options.weights if weights is None else weights
+    options = replace(options, subset=_population(table, options), weights=weights)
     with serial_blas:
         design = design_on(table, fit.design.formula.with_terms(chosen_terms(fit)), options)
         check_response(design, fit.family)
@@ -68,6 +72,16 @@ def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool 
         if check_overlap:
             _refuse_seen_rows(fit, table)
         return announced(estimator_for(fit.family, as_glm=fit.is_glm)(design))
+
+
+def _population(new: Table, options: Options) -> str | None:
+    """Give the fit's condition on rows, unless it only marked off the training rows from these."""
+    if not isinstance(condition := options.subset, str):
+        return None
+    names = names_in(expression_of(condition, new))
+    if not all(name in new or name in options.env for name in names):
+        return None
+    return condition if np.size(read_subset(new, options)) else None
 
 
 def _refuse_seen_rows(fit: Fit, new: Table) -> None:

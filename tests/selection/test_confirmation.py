@@ -87,3 +87,11 @@ def test_validation_rows_count_as_seen(search):
 def test_the_check_can_be_turned_off():
     fit = lm("y ~ bmi", TRAIN)
     np.testing.assert_allclose(confirm(fit, TRAIN, check_overlap=False).coef, fit.coef)
+
+
+def test_new_rows_are_held_to_the_population_of_the_search():
+    chosen = step(lm("y ~ bmi + ltg", TRAIN, subset="sex == 2 & age > floor", env={"floor": 30}))
+    within = TEST.query("sex == 2 and age > 30")
+    expected = lm(chosen.formula, within).coef
+    pd.testing.assert_series_equal(confirm(chosen, TEST).coef, expected)
+    pd.testing.assert_series_equal(confirm(chosen, within.drop(columns="sex")).coef, expected)
