@@ -26,6 +26,15 @@ MAX_Q = 50
 MAX_GRID = 10_000
 
 _CRITERIA = ("cv", "AIC", "BIC", "AICc", "Cp", "GCV", "LOOCV")
+_FOR_VALIDATION = ("folds", "groups", "stratify", "validation", "loss")
+# What users of glmnet and scikit-learn will try first.
+_HINTS = {
+    "alpha": " For the penalty's size use lam, and for a mix of penalties elastic_net(alpha=).",
+    "lambda": " For the penalty's size use lam.",
+    "nfolds": " For the number of folds use K.",
+    "foldid": " For each row's fold use folds.",
+    "offset": " Put it in the formula, as in 'y ~ x + offset(log(t))'.",
+}
 # These give a convex deviance, and a valid mean for every linear predictor.
 _LINKS = {
     "gaussian": ("identity",),
@@ -166,10 +175,8 @@ def bridge(formula: object, data: Any, *, q: float, **options: Unpack[Options]) 
 def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **options: Any) -> Fit:
     if unknown := options.keys() - Options.__annotations__:
         option = min(unknown)
-        hint = " For the penalty's size use lam." if option in ("alpha", "lambda") else ""
-        raise LmselError(
-            f"{name} has no option {option!r}.{hint or suggestion(option, Options.__annotations__)}"
-        )
+        hint = _HINTS.get(option) or suggestion(option, Options.__annotations__)
+        raise LmselError(f"{name} has no option {option!r}.{hint}")
     family = _read_family(options.pop("family", "gaussian"))
     lams, criterion = _read_lam(lam := options.pop("lam", None)), options.pop("criterion", "cv")
     check_choice("criterion", criterion, _CRITERIA)
@@ -192,6 +199,8 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
                 raise LmselError(f"For q = 0 use best_subset(criterion={criterion!r}).")
             if options.get("rule") == "1se":
                 raise LmselError("rule='1se' needs standard errors, and so criterion='cv'.")
+            if any(options.get(key) is not None for key in _FOR_VALIDATION):
+                raise LmselError(f"{', '.join(_FOR_VALIDATION)} are for criterion='cv'.")
             return announced(ByCriterion(penalties, criterion)(design))
         tuned = Tuned(penalties, Validation.of(design, family, **options))
         tuned.warn_of_absent_levels(design)

@@ -153,8 +153,11 @@ def best_subset(
         if criterion != "Cp":
             raise LmselError("sigma2 is for criterion='Cp'.")
         setting = check_number("sigma2", sigma2)
-    if criterion != "cv" and any(x is not None for x in (folds, groups, stratify, validation)):
-        raise LmselError("folds, groups, stratify and validation are for criterion='cv'.")
+    given = any(option is not None for option in (folds, groups, stratify, validation))
+    if criterion != "cv" and (given or (loss, rule) != ("deviance", "min")):
+        raise LmselError(
+            "folds, groups, stratify, validation, loss and rule are for criterion='cv'."
+        )
     with serial_blas:
         design = build_design(
             formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env

@@ -309,6 +309,8 @@ def test_least_squares_reads_the_rows_once(monkeypatch):
         ("y ~ .", {"criterion": "Cp", "k": 3}, "k replaces"),
         ("y ~ .", {"sigma2": 3}, "sigma2 is for"),
         ("y ~ .", {"folds": "sex"}, "are for criterion='cv'"),
+        ("y ~ .", {"rule": "1se"}, "are for criterion='cv'"),
+        ("y ~ .", {"loss": "absolute"}, "are for criterion='cv'"),
         ("y ~ .", {"family": "quasipoisson"}, "no likelihood"),
         ("y ~ .", {"family": "binomial"}, "between 0 and 1"),
         ("y ~ bmi:age + bmi:factor(sex)", {}, "Add its margin bmi"),
