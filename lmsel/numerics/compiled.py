@@ -1,6 +1,7 @@
 """What the kernels of the penalised solver share: how they are compiled, and two inner loops."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
@@ -22,6 +23,20 @@ def kernel(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """Let kernels call a function. It compiles faster than a kernel, having no Python entry."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C through: Numba buries it in SystemErrors when a kernel returns several arrays."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
 
 
 @inner

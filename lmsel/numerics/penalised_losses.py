@@ -10,6 +10,7 @@ import numpy as np
 
 from lmsel.numerics.active_set import Factor
 from lmsel.numerics.arrays import Bools, Floats
+from lmsel.numerics.compiled import interruptible
 from lmsel.numerics.coordinate_descent import descend
 from lmsel.numerics.penalty import Penalty
 from lmsel.numerics.proximal_newton import Responses, derivatives, follow
@@ -56,21 +57,25 @@ class SquaredError:
             loss = Quadratic(H, True, H.diagonal().copy(), slope)
         else:
             loss = Quadratic(columns, False, np.einsum("ij,ij->i", columns, columns), slope)
-        return descend(loss, penalty, lams, start, factor, self.tolerance)
+        with interruptible():
+            return descend(loss, penalty, lams, start, factor, self.tolerance)
 
 
 class Deviance:
     """Half the mean deviance, for columns of unit variance. `start` is a first predictor."""
 
+    @interruptible()
     def __init__(self, responses: Responses, start: Floats) -> None:
         self._responses = responses
         self.curvature = float(derivatives(responses, start)[1].sum())
         self.tolerance = _GRADIENT_TOLERANCE * math.sqrt(self.curvature)
 
+    @interruptible()
     def residuals(self, predictor: Floats) -> Floats:
         scores = [derivatives(self._responses, row)[0] for row in np.atleast_2d(predictor)]
         return np.reshape(scores, predictor.shape)
 
+    @interruptible()
     def minimise(
         self, columns: Floats, penalty: Penalty, lams: Floats, start: Floats, factor: Factor
     ) -> tuple[Floats, Bools]:

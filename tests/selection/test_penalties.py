@@ -1,5 +1,7 @@
+import _thread
 import itertools
 import pickle
+import threading
 
 import numpy as np
 import pandas as pd
@@ -514,3 +516,15 @@ def test_what_has_no_meaning_is_refused_with_the_reason(ask, reason, diabetes):
 def test_bad_options(fitter, options, message, diabetes):
     with pytest.raises(LmselError, match=message):
         fitter("y ~ .", diabetes, **options)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_ctrl_c_inside_the_solver_is_a_keyboard_interrupt(family):
+    X = np.random.default_rng(0).normal(size=(200, 60))
+    data = pd.DataFrame(X).add_prefix("x").assign(y=X[:, 0] + X[::-1, 1] > 0)
+    lasso("y ~ x0", data, family=family, lam=0.1)  # compile first
+    for delay in np.linspace(0.01, 0.03, 10):
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(delay, _thread.interrupt_main).start()
+            while True:
+                lasso("y ~ .", data, family=family, criterion="GCV")
