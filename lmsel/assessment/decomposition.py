@@ -228,7 +228,8 @@ def _read_truth(fit: Fit, truth: Any, sigma: float | None) -> _Truth:
             f"is {means[valid.argmin()]:g} in {row}."
         )
     _, y, weights, _, _ = design.outcome
-    spread = family.variance(means) / weights
+    # A Poisson response is one count whatever its weight, as in the likelihood and in the draws.
+    spread = family.variance(means) / (1.0 if family.distribution == "poisson" else weights)
     if family.fixed_dispersion:
         if sigma is not None:
             raise LmselError(f"The mean of a {family.name} response sets its noise: omit sigma.")

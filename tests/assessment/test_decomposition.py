@@ -90,3 +90,12 @@ def test_bayes_rate():
     for wrong in ([], [1.1], [np.nan], ["a"], [[0.2, 0.8]], 2):
         with pytest.raises(LmselError, match="p must"):
             bayes_rate(wrong)
+
+
+def test_weighted_poisson_counts_keep_their_own_variance():
+    random, x = np.random.default_rng(0), np.linspace(0, 1, 40)
+    truth, weights = np.exp(2 + x), random.integers(2, 9, 40)
+    fit = glm("y ~ x", {"x": x, "y": random.poisson(truth)}, "poisson", weights=weights)
+    result = bias_variance(fit, truth, draws=300, seed=1)
+    assert result.irreducible == pytest.approx(np.average(truth, weights=weights))
+    assert_within_monte_carlo_error(result, {"df": 2})
