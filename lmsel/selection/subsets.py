@@ -18,7 +18,6 @@ from lmsel.formula.terms import Formula, Term, read_formula
 from lmsel.models.families import Family, FamilyLike, as_family
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import announced, check_response
-from lmsel.models.likelihood import check_likelihood
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed
@@ -292,7 +291,11 @@ class ByCriterion(_Search):
                 "variance. Give sigma2."
             )
         if name not in ("Cp", "GCV"):
-            check_likelihood(self.family)
+            if self.family.quasi:
+                raise LmselError(
+                    f"The {self.family.name} family has no likelihood, and so no {name}. "
+                    "Use criterion='Cp', 'GCV' or 'cv'."
+                )
             k = {"AIC": 2.0, "BIC": math.log(design.nobs)}.get(name) if setting is None else setting
         outcome = problem.best_by(
             lambda deviance, rank: problem.scores(name, deviance, rank, setting),

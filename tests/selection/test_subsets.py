@@ -309,6 +309,7 @@ def test_least_squares_reads_the_rows_once(monkeypatch):
         ("y ~ .", {"criterion": "Cp", "k": 3}, "k replaces"),
         ("y ~ .", {"sigma2": 3}, "sigma2 is for"),
         ("y ~ .", {"folds": "sex"}, "are for criterion='cv'"),
+        ("y ~ .", {"family": "quasipoisson"}, "no BIC. Use criterion='Cp'"),
         ("y ~ .", {"rule": "1se"}, "are for criterion='cv'"),
         ("y ~ .", {"loss": "absolute"}, "are for criterion='cv'"),
         ("y ~ .", {"family": "quasipoisson"}, "no likelihood"),
