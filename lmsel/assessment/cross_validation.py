@@ -235,8 +235,9 @@ def cross_validate(
         rounds = scheme.splits(design)
         splits = [split for splits in rounds for split in splits]
         warn_of_absent_levels(procedure, design, splits)
-        run = functools.partial(_run_fold, procedure.refitter(design, fit), design, loss)
-        results = run_all(run, splits, "Cross-validation", n_jobs)
+        refitter = procedure.refitter(design, fit)
+        run = functools.partial(_run_fold, refitter, design, loss)
+        results = run_all(run, splits, "Cross-validation", n_jobs, threaded=refitter.threaded)
 
     labels = np.full((len(rounds), design.nobs), -1)
     predictions = np.full(labels.shape, np.nan)

@@ -6,7 +6,7 @@ from lmsel.assessment.losses import Loss
 from lmsel.errors import LmselError
 from lmsel.models.fit import Fit
 from lmsel.models.linear import LEAST_REMAINDER
-from lmsel.models.procedure import PlainRefitter, Refit, Split
+from lmsel.models.procedure import Refit, Refitter, Split
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.threads import serial_blas
@@ -26,7 +26,7 @@ class LeaveOneOut:
         self.errors = self.residuals / np.where(lonely, np.inf, 1 - self.leverages)
         self.predictions = design.outcome.y - self.errors
         self.refits: dict[int, Refit] = {}
-        refitter = PlainRefitter(fit.estimator, design)
+        refitter = Refitter(fit.estimator, design)
         for row in tracked(np.flatnonzero(lonely).tolist(), "Refits", int(lonely.sum())):
             self.refits[row] = refit = refitter(Split(np.array([row])))
             self.predictions[row] = refit.means(design, np.array([row]))[0]

@@ -8,7 +8,7 @@ from typing import TypeVar
 from lmsel.errors import LmselError, counted, warn
 from lmsel.formula.design import Design
 from lmsel.models.procedure import Refit, Split
-from lmsel.numerics.threads import serial_blas
+from lmsel.numerics.threads import serial_blas, threaded_map
 from lmsel.progress import Progress
 
 Task = TypeVar("Task")
@@ -16,7 +16,12 @@ Result = TypeVar("Result")
 
 
 def run_all(
-    function: Callable[[Task], Result], tasks: Sequence[Task], label: str, n_jobs: int | None = None
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    label: str,
+    n_jobs: int | None = None,
+    *,
+    threaded: bool = False,
 ) -> list[Result]:
     """Map in order, with a progress bar. Tasks carry their own randomness, drawn beforehand."""
     if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
@@ -26,8 +31,8 @@ def run_all(
     results = []
     with Progress(label, len(tasks)) as progress, serial_blas:
         if n_jobs in (None, 1):
-            for task in tasks:
-                results.append(function(task))
+            for result in threaded_map(function, tasks) if threaded else map(function, tasks):
+                results.append(result)
                 progress.advance()
             return results
         import joblib

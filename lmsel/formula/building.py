@@ -70,6 +70,8 @@ def read_table(data: object) -> Table:
 
 def _own(argument: Any) -> Any:
     """Copy an argument that the caller could change later."""
+    if argument is None:
+        return None
     if isinstance(argument, Mapping):
         return {key: _own(value) for key, value in argument.items()}
     is_mutable = isinstance(argument, list | np.ndarray | pd.Series | pd.DataFrame)
@@ -95,9 +97,11 @@ def design_on(table: Table, formula: Formula, options: Options) -> Design:
         0 if complete is None else (table.size if rows is None else len(rows)) - len(complete)
     )
     sample = sample_of(formula, encoding, complete, weights, ())
-    _check_any_rows(sample.chosen, {})
-    encoding = encoding.using(sample.chosen, sample.outcome.weights)
-    design = Design(formula, Sample(encoding, sample.outcome, sample.chosen, incomplete))
+    if sample.chosen is not None or sample.outcome.weights is not None:
+        _check_any_rows(sample.chosen, {})
+        encoding = encoding.using(sample.chosen, sample.outcome.weights)
+        sample = Sample(encoding, sample.outcome, sample.chosen, incomplete)
+    design = Design(formula, sample)
     check_factors(encoding, map(formula.variables.__getitem__, design.factors))
     return design
 

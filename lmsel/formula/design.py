@@ -13,6 +13,7 @@ from lmsel.formula.nodes import Node
 from lmsel.formula.sample import Sample
 from lmsel.formula.terms import CodedTerm, Formula, Term, code_terms
 from lmsel.formula.values import Factor
+from lmsel.labels import labels
 from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block, add_all, block_size
@@ -74,7 +75,7 @@ class Design:
     @lazy
     def names(self) -> "pd.Index[Any]":
         """R's names for the columns."""
-        return pd.Index(self.layout.names, dtype=object)
+        return labels(self.layout.names)
 
     @lazy
     def spans(self) -> tuple[range, ...]:

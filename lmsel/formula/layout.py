@@ -84,8 +84,16 @@ class Layout:
         """Give `count` rows of the matrix, in Fortran order."""
         columns = np.empty((self.width, count))
         columns[: self.formula.intercept] = 1
-        for j, values in self._plain:
-            columns[j] = values[rows]
+        if isinstance(rows, slice):
+            for j, values in self._plain:
+                columns[j] = values[rows]
+        else:
+            for j, values in self._plain:
+                # `take` is faster than indexing, but would first copy a strided column whole.
+                if values.flags.c_contiguous:
+                    values.take(rows, out=columns[j], mode="clip")
+                else:
+                    columns[j] = values[rows]
         for span, parts in self._products:
             product = parts[0].at(rows)
             for part in parts[1:]:  # the first variable varies fastest

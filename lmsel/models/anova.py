@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError, check_choice, warn
+from lmsel.labels import labels
 from lmsel.models.comparability import check_comparable
 from lmsel.models.fit import Fit
-from lmsel.models.inference import check_unpenalised, labels, table
+from lmsel.models.inference import check_unpenalised, table
 from lmsel.models.irls import maximise
 from lmsel.models.significance import check_testable, chi_squared_p, f_test
 from lmsel.numerics.arrays import Floats, Ints

@@ -30,7 +30,7 @@ def cautions(fit: "Fit") -> Iterator[str]:
         and (fit.null_deviance == 0 if family.is_least_squares else _is_constant(fit))
     ):
         yield "The response is constant, so there is nothing to explain and R squared is undefined."
-    elif unpenalised and (separation := find_separation(fit)):
+    elif family.discrete and unpenalised and (separation := find_separation(fit)):
         yield _describe(separation, fit)
     if fit.boundary and fit.converged:
         yield (

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError, listing, warn
+from lmsel.labels import labels
 from lmsel.models.fit import Fit
-from lmsel.models.inference import check_unpenalised, labels, table
+from lmsel.models.inference import check_unpenalised, table
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.triangle import householder, invert, lengths
 

@@ -166,10 +166,11 @@ class Fit(Displayed):
     # Estimates
 
     def by_column(self, values: Floats, name: str) -> "pd.Series[float]":
-        """Label one value for each kept column, with NaN for the aliased ones."""
-        spread = np.full(self.design.width, np.nan)
-        spread[self.kept] = values
-        return pd.Series(spread, index=self.design.names.view(), name=name, copy=False)
+        """Label a new array of one value for each kept column, with NaN for the aliased ones."""
+        if len(values) < self.design.width:
+            values, estimable = np.full(self.design.width, np.nan), values
+            values[self.kept] = estimable
+        return pd.Series(values, index=self.design.names.view(), name=name, copy=False)
 
     @property
     def coef(self) -> "pd.Series[float]":

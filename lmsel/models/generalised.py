@@ -13,7 +13,7 @@ from lmsel.models.families import Family
 from lmsel.models.fit import Fit
 from lmsel.models.irls import Optimum, maximise, reweighted
 from lmsel.models.linear import LeastSquares
-from lmsel.models.procedure import PlainRefitter, Procedure, Refit, Refitter, Split
+from lmsel.models.procedure import Procedure, Refit, Refitter, Split
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import columns_of
 from lmsel.numerics.triangle import Triangle, invert
@@ -116,12 +116,13 @@ def null_deviance(design: Design, family: Family) -> float:
     return null.total(lambda b: float(b.weights @ family.unit_deviance(b.y, total / weight)))
 
 
-class _WarmRefitter(PlainRefitter):
+class _WarmRefitter(Refitter):
     """Refit from the full fit's coefficients, when that cannot change where the fit ends."""
 
     def __init__(self, fit: GeneralisedFit) -> None:
         super().__init__(fit.estimator, fit.design)
         self.fit = fit
+        self.threaded = fit.design.is_small and fit.nobs * fit.rank**2 > 5e6
 
     def __call__(self, split: Split) -> Refit:
         design, fit = self.design, self.fit

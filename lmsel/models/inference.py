@@ -1,12 +1,13 @@
 """What tests, intervals and diagnostics share: the fits they take and the tables they give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError
+from lmsel.labels import labels
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
 from lmsel.models.generalised import GeneralisedFit
@@ -23,13 +24,7 @@ def check_unpenalised(fit: Fit, function: str) -> None:
         )
 
 
-def labels(items: Sequence[object]) -> "pd.Index[Any]":
-    """Give an index of objects, which pandas builds several times faster than one of strings."""
-    index: pd.Index[Any] = pd.Index(np.array(items, dtype=object), dtype=object, copy=False)
-    return index
-
-
 def table(rows: "pd.Index[Any]", columns: Mapping[str, Floats]) -> pd.DataFrame:
     """Give named columns as a frame of floats."""
     values = np.array(list(columns.values()), dtype=float).T
-    return pd.DataFrame(values, index=rows, columns=labels(list(columns)), copy=False)
+    return pd.DataFrame(values, index=rows, columns=labels(columns), copy=False)

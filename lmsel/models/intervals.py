@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError, check_choice, listing, suggestion, warn
+from lmsel.labels import labels
 from lmsel.models.fit import Fit
-from lmsel.models.inference import check_unpenalised, labels
+from lmsel.models.inference import check_unpenalised
 from lmsel.models.profile import profile_limits
 from lmsel.models.sandwich import robust_vcov
 from lmsel.models.separation import find_separation

@@ -59,8 +59,7 @@ def maximise(
     with serial_blas, np.errstate(all="ignore"):
         if not rows.width:
             return Optimum(np.zeros(0), deviance_at(rows, family, np.zeros(0)), 0)
-        centre = centre_of(rows.first_block, rows.intercept)
-        centred = View(rows, lambda block: block._replace(X=block.X - centre))
+        centred, centre = _centred(rows)
         optimum = None
         if start is not None:
             start = np.append(start[0] + centre @ start, start[1:])
@@ -74,6 +73,18 @@ def maximise(
             optimum = _along_barrier(centred, family, precision)
     beta = optimum.beta
     return optimum._replace(beta=np.append(beta[0] - centre @ beta, beta[1:]))
+
+
+def _centred(rows: Rows) -> tuple[Rows, Floats]:
+    """Take the means off the columns, unless that would slow every pass for little gain."""
+    head = rows.first_block
+    centre = centre_of(head, rows.intercept)
+    centred = View(rows, lambda block: block._replace(X=block.X - centre))
+    if len(head.y) < rows.nobs:
+        variances = np.average(centred.first_block.X**2, axis=0, weights=head.weights)
+        if (centre**2 / variances).sum() < _SINGLE_INFLATION / 20:
+            return rows, 0 * centre
+    return centred, centre
 
 
 def reweighted(family: Family, beta: Floats, block: Block) -> Block:

@@ -10,7 +10,7 @@ from lmsel.formula.design import Design
 from lmsel.lazy import lazy
 from lmsel.models.families import Family, gaussian
 from lmsel.models.fit import Fit
-from lmsel.models.procedure import PlainRefitter, Procedure, Refit, Refitter, Split
+from lmsel.models.procedure import Procedure, Refit, Refitter, Split
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.refinement import Solution, accurate_residuals, least_squares
@@ -85,7 +85,7 @@ class LinearFit(Fit):
         return residuals
 
 
-class _Downdater(PlainRefitter):
+class _Downdater(Refitter):
     """Refit by taking the held-out rows out of the full fit, without reading the others."""
 
     def __init__(self, fit: Fit) -> None:

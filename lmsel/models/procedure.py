@@ -1,7 +1,6 @@
 """A recipe from a design to a fit. All resampling reruns one, so it validates whole searches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -42,9 +41,6 @@ class Refit(NamedTuple):
         return held_out.per_row(lambda block: inverse(block.X @ beta + block.offset))
 
 
-Refitter = Callable[[Split], Refit]
-
-
 class Procedure(ABC):
     """An immutable recipe. It holds no rows, and gives no advice: that is for the public call."""
 
@@ -60,16 +56,19 @@ class Procedure(ABC):
         """Give the design with every term that the procedure might use."""
         return design
 
-    def refitter(self, design: Design, known: "Fit | None" = None) -> Refitter:
+    def refitter(self, design: Design, known: "Fit | None" = None) -> "Refitter":
         """Give a function that refits on a split's training rows.
 
         Subclasses add shortcuts, which may start from the `known` result on all the rows.
         """
-        return PlainRefitter(self, design)
+        return Refitter(self, design)
 
 
-class PlainRefitter:
+class Refitter:
     """Rerun the procedure, with transforms and levels learned from the training rows alone."""
+
+    threaded = False
+    """Whether a refit mostly runs without the interpreter's lock, so that several can overlap."""
 
     def __init__(self, procedure: Procedure, design: Design) -> None:
         self.procedure, self.design = procedure, design

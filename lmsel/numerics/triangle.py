@@ -1,5 +1,6 @@
 """The R factor of ``[X y]``: all that least squares needs to know about the rows."""
 
+import contextlib
 import math
 from collections.abc import Callable
 
@@ -117,7 +118,7 @@ class Triangle:
     @lazy
     def reduced(self) -> Floats:
         """The square factor of the independent columns and the response."""
-        R = self.select(self.independent).R
+        R = self.R if len(self.independent) == self.width else self.select(self.independent).R
         missing = R.shape[1] - len(R)
         return np.vstack([R, np.zeros((missing, R.shape[1]))]) if missing else R
 
@@ -129,8 +130,8 @@ class Triangle:
     @lazy
     def coefficients(self) -> Floats:
         """The least-squares coefficients, with zero for aliased columns."""
-        beta = np.zeros(self.width)
-        beta[self.independent] = solve(self.reduced[:-1, :-1], self.reduced[:-1, -1])
+        beta, R = np.zeros(self.width), self.reduced
+        beta[self.independent] = solve(R[:-1, :-1], R[:-1, -1])
         return beta
 
     @property
@@ -216,5 +217,5 @@ def solve(R: Floats, right: Floats, *, transposed: bool = False) -> Floats:
 
 def invert(R: Floats) -> Floats:
     """Invert an upper triangle."""
-    with serial_blas:
+    with serial_blas if len(R) > 32 else contextlib.nullcontext():  # smaller ones use no threads
         return np.asarray(lapack.dtrtri(R)[0]) if len(R) else R

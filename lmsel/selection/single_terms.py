@@ -7,9 +7,10 @@ import pandas as pd
 
 from lmsel.assessment.criteria import extractAIC
 from lmsel.errors import LmselError, check_choice, check_number, listing
+from lmsel.labels import labels
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
-from lmsel.models.inference import labels, table
+from lmsel.models.inference import table
 from lmsel.models.significance import check_testable, chi_squared_p
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.position import Neighbours, Position
