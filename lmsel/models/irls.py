@@ -190,6 +190,9 @@ def _newton(rows: Rows, family: Family, beta: Floats, precision: float) -> Optim
             rate = min(gain / previous, 1.0) if previous else 1.0
             size, identified = abs(point.deviance) + floor, len(metric.R) == len(beta)
             if gain * rate <= precision * size and gain < 1e-6 * size:
+                # Beside the edge of the valid means, even a step that gains nothing can cross it.
+                if has_edge(family) and not _measure(rows, family, beta + step, None):
+                    step, gain = 0 * step, 0.0
                 deviance = max(point.deviance - gain, 0.0)
                 return Optimum(beta + step, deviance, iteration, identified=identified)
             is_slow = previous > 0 and rate > 0.1 and point.hessian is not None

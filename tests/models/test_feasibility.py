@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lmsel import Gamma, binomial, poisson
+from lmsel import Gamma, LmselError, binomial, glm, poisson
 from lmsel.formula.building import build_design
 from lmsel.models.feasibility import feasible_starts
 
@@ -17,3 +17,8 @@ def test_a_start_exists_unless_two_rows_contradict(family):
     (start,) = feasible_starts(design, family)
     assert family.is_valid(family.link.inverse(design.X @ start + np.divide(data["o"], 100)))
     assert not list(feasible_starts(build_design("y ~ 0 + x", data), family))
+
+
+def test_a_row_that_is_stuck_on_the_edge_is_refused():
+    with pytest.raises(LmselError, match="valid means"):
+        glm("y ~ 0 + x", {"x": [0, 1, 2, 3], "y": [0, 1, 0, 1]}, binomial("identity"))
