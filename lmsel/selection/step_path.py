@@ -14,7 +14,7 @@ from lmsel.models.fit import Fit
 from lmsel.models.linear import LeastSquares
 from lmsel.numerics.arrays import Floats
 from lmsel.selection.position import Move, Neighbours, Position, formula_after
-from lmsel.selection.rules import Rule, nested_test
+from lmsel.selection.rules import Information, Rule, nested_test
 from lmsel.selection.scope import Scope
 from lmsel.selection.walk import Stage
 
@@ -113,6 +113,7 @@ class Tracer:
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
         self.formula: Formula | None = None
+        self._constant = 0.0
 
     def __call__(
         self, position: Position, options: Sequence[Neighbours], move: Move | None
@@ -135,7 +136,12 @@ class Tracer:
             )
         name = "Resid. MS" if rule.name == "adjR2" else rule.name
         table = pd.DataFrame(rows, columns=["", "Df", "Deviance", name]).set_index("")
+        if self.formula is None and isinstance(rule, Information) and position.is_glm:
+            # The search leaves constants out of the likelihood, but the path's table has them.
+            start = position.estimator(position.design())
+            self._constant = extractAIC(start, k=0)[1] - position.scorer.misfit()
         if value is not None:
+            value = value + self._constant
             table[name] += value[0] - stay[0]
             heading += f": {name} = {value[0]:.7g}"
         text = table.sort_values(name, kind="stable").to_string(

@@ -1,9 +1,12 @@
 """Searches in which R's own bookkeeping would mislead."""
 
+import re
+
 import numpy as np
 import pytest
 
-from lmsel import datasets, glm, lm, step
+from lmsel import datasets, drop1, glm, lm, step, update
+from tests.reference.random_analyses import draw_analysis
 
 DIABETES = datasets.load("diabetes")
 
@@ -32,3 +35,20 @@ def test_leave_one_out_search_on_a_dask_frame():
     )
     assert ours.terms == theirs.terms == ["bmi", "ltg"]
     np.testing.assert_allclose(ours.path.table["LOOCV"], theirs.path.table["LOOCV"])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "Gamma", "poisson"])
+def test_the_trace_of_a_glm_prints_the_aic_of_its_table(family, capsys):
+    chosen = step(glm("y ~ bmi + age + ltg", DIABETES, family), trace=True)
+    printed = [float(value) for value in re.findall(r"AIC = (\S+)", capsys.readouterr().out)]
+    np.testing.assert_allclose(printed, chosen.path.table["AIC"], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::lmsel.LmselWarning")
+@pytest.mark.parametrize("seed", [463, 595])
+def test_a_search_from_a_boundary_optimum_keeps_its_means_valid(seed):
+    fit = draw_analysis(seed).fit()
+    assert fit.boundary
+    table = drop1(fit)
+    refits = [update(fit, f". ~ . - {term}").deviance for term in table.index[1:]]
+    np.testing.assert_allclose(table["Deviance"], [fit.deviance, *refits], rtol=1e-7)
