@@ -101,11 +101,11 @@ def test_weighted_fits_match_scikit_learn():
 
 
 @pytest.mark.filterwarnings("ignore:The number of successes")
-@pytest.mark.parametrize("procedure", ["step", "best_subset"])
-def test_a_search_does_not_round_the_weights_of_classes(procedure):
-    weights, high = np.where(Y > 200, 2.5, 0.4), Y > 200
-    fractional = Classifier(procedure, k=2).fit(X, high, weights)
-    whole = Classifier(procedure, k=20).fit(X, high, 10 * weights)
+@pytest.mark.parametrize(("procedure", "direction"), [("step", "forward"), ("best_subset", None)])
+def test_a_search_does_not_round_the_weights_of_classes(procedure, direction):
+    weights, high = np.where(Y > 200, 0.4, 0.2), Y > 200
+    fractional = Classifier(procedure, direction=direction, k=2).fit(X, high, weights)
+    whole = Classifier(procedure, direction=direction, k=20).fit(X, high, 10 * weights)
     assert fractional.fit_.terms == whole.fit_.terms
 
 

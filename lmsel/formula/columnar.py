@@ -30,20 +30,27 @@ def read_frame(data: Any) -> pd.DataFrame:
             "The data must be a pandas or polars frame, an Arrow table or a dict of columns, "
             f"not a {type(data).__name__}."
         )
-    return pd.DataFrame({each.name: _array(each) for each in frame.iter_columns()}, copy=False)
+    arrays = [_array(column) for column in frame.iter_columns()]
+    # The public constructor would take a third of the time of a small fit. This one copies the
+    # numbers, as it must: a column may be a view of an array that the user rewrites.
+    copy: pd.DataFrame = pd.DataFrame._from_arrays(  # type: ignore[attr-defined]
+        arrays, pd.Index(frame.columns, object), pd.RangeIndex(len(frame)), verify_integrity=False
+    )
+    return copy
 
 
 def read_series(values: Any) -> Any:
-    """Copy a polars or Arrow column into an array. Anything else is given back as it is."""
+    """Give a polars or Arrow column as an array. Anything else is given back as it is."""
     series = nw.from_native(values, series_only=True, pass_through=True)
     return _array(series) if isinstance(series, nw.Series) else values
 
 
 def _array(series: "nw.Series[Any]") -> Any:
     dtype = series.dtype
-    if dtype.is_numeric() or isinstance(dtype, nw.Boolean | nw.Date | nw.Duration):
-        # A view would not do: the column may itself be a view of an array that the user rewrites.
-        return np.require(series.to_numpy(), requirements=["OWNDATA", "WRITEABLE"])
+    if dtype.is_numeric() or isinstance(dtype, nw.Boolean):
+        return series.to_numpy()
+    if isinstance(dtype, nw.Date | nw.Duration):
+        return pd.Series(series.to_numpy(), copy=True).array
     if isinstance(dtype, nw.String):
         text = pd.StringDtype()  # pandas holds it in Arrow's format if it can
         return pd.array(series.to_arrow() if text.storage == "pyarrow" else series.to_list(), text)

@@ -80,6 +80,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _read_features(self, X: Any, *, reset: bool) -> pd.DataFrame:
         if _holds_columns(X):
             frame = snapshot(pd.DataFrame(X) if isinstance(X, np.ndarray) else X)
+            if not reset and frame.columns.tolist() == self._names:
+                return frame  # scikit-learn's own look at the names costs more than the prediction
             validate_data(self, frame, reset=reset, skip_check_array=True)
         else:
             # A fit owns its rows, so it cannot share them with the caller's array.
@@ -94,7 +96,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if y is None:
             name = type(self).__name__
             raise LmselError(f"{name} requires y to be passed, but the target y is None.")
-        frame, y = self._read_features(X, reset=True), column_or_1d(y, warn=True)
+        frame, y = self._read_features(X, reset=True), column_or_1d(np.asarray(y), warn=True)
         check_consistent_length(frame, y)
         assert_all_finite(y, input_name="y")
         if len(y) < 2:

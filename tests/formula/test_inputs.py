@@ -132,13 +132,15 @@ def test_refusals(data, message):
         lm("y ~ 1", data)
 
 
-def test_polars_needs_no_pyarrow():
+def test_polars_needs_no_pyarrow(tmp_path):
+    (tmp_path / "pyarrow.py").write_text("raise ModuleNotFoundError('no pyarrow', name='pyarrow')")
     script = """
-import sys; sys.modules["pyarrow"] = None
+import sys; sys.path.insert(0, sys.argv[1])
 import lmsel, polars as pl
 g = pl.Series(["b", "a", "b", "a"])
 data = pl.DataFrame({"y": [3, 1, 3, 1], "g": g, "c": g.cast(pl.Categorical)})
 print(*(round(lmsel.lm(f"y ~ {x}", data).coef[f"{x}b"]) for x in "gc"))
 """
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    command = [sys.executable, "-c", script, tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
     assert result.stdout.split() == ["2", "2"], result.stderr
