@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
@@ -28,7 +29,8 @@ WEIGHTS = np.random.default_rng(1).uniform(0.1, 2, len(Y))
 def inapplicable(estimator):
     if isinstance(estimator, Regressor) and estimator.procedure in (None, "lasso"):
         return {}
-    if estimator.procedure == "ridge":
+    # In scikit-learn 1.6 the check gives its two binary data sets opposite labels.
+    if estimator.procedure == "ridge" and not sklearn.__version__.startswith("1.6."):
         return {}
     return {"check_sample_weight_equivalence_on_dense_data": "see docs/scikit-learn.md"}
 

@@ -33,8 +33,9 @@ def read_frame(data: Any) -> pd.DataFrame:
     arrays = [_array(column) for column in frame.iter_columns()]
     # The public constructor would take a third of the time of a small fit. This one copies the
     # numbers, as it must: a column may be a view of an array that the user rewrites.
+    names, rows = pd.Index(frame.columns, dtype=object), pd.RangeIndex(len(frame))
     copy: pd.DataFrame = pd.DataFrame._from_arrays(  # type: ignore[attr-defined]
-        arrays, pd.Index(frame.columns, object), pd.RangeIndex(len(frame)), verify_integrity=False
+        arrays, names, rows, verify_integrity=False
     )
     return copy
 
