@@ -81,7 +81,8 @@ def _population(new: Table, options: Options) -> str | None:
     names = names_in(expression_of(condition, new))
     if not all(name in new or name in options.env for name in names):
         return None
-    return condition if np.size(read_subset(new, options)) else None
+    rows = read_subset(new, options)
+    return condition if rows is not None and len(rows) else None
 
 
 def _refuse_seen_rows(fit: Fit, new: Table) -> None:
