@@ -253,7 +253,7 @@ def test_nothing_to_choose():
 
 def test_the_path_holds_a_best_model_that_is_not_the_best_of_its_size():
     data = simulate(200, 1, true=1)
-    data["coarse"] = pd.qcut(data["x0"] + 0.05 * data["y"], 40, labels=False).astype(str) + "th"
+    data["coarse"] = "bin" + pd.qcut(data["x0"] + 0.05 * data["y"], 40, labels=False).astype(str)
     fit = best_subset("y ~ .", data)
     assert fit.path.table["terms"].tolist()[1:3] == [("coarse",), ("x0",)]
     assert fit.terms == fit.path.best().terms == ["x0"]
