@@ -3,6 +3,7 @@
 import html
 import itertools
 import math
+import re
 import shutil
 import textwrap
 import unicodedata
@@ -18,6 +19,7 @@ _MAX_ROWS = 70
 _MAX_TEXT = 600
 _LONG_TEXT = 50
 _GAP = "..."
+_BACKTICKED = re.compile("`[^`]*`")
 
 # Styles are inline, since notebooks strip style sheets from untrusted output. They name no colour
 # but translucent grey, so they suit light and dark themes.
@@ -166,8 +168,11 @@ def abridged(text: str, limit: int = _MAX_TEXT) -> str:
     """Cut the middle out of a long text: names that begin alike often differ at their ends."""
     if len(text) <= limit:
         return text
-    head = limit // 2
-    return f"{text[:head]}…{text[head + 1 - limit :]}"
+    head, tail = text[: limit // 2], text[limit // 2 + 1 - limit :]
+    # Half a term would read as a name that the data lacks.
+    if " + " in head and " + " in tail:
+        head, tail = head[: head.rindex(" + ") + 3], tail[tail.index(" + ") :]
+    return f"{head}…{tail}"
 
 
 def _shown_rows(count: int, chosen: int | None) -> list[int]:
@@ -223,7 +228,10 @@ def _length(text: str) -> int:
 def _wrap(line: str, width: int) -> list[str]:
     if len(line) <= width:
         return [line]
-    return textwrap.wrap(line, width, subsequent_indent="  ", break_on_hyphens=False)
+    # A name in backticks stays on one line. NUL can stand for its spaces, as `line` is printable.
+    tied = _BACKTICKED.sub(lambda name: name[0].replace(" ", "\0"), line)
+    pieces = textwrap.wrap(tied, width, subsequent_indent="  ", break_on_hyphens=False)
+    return [piece.replace("\0", " ") for piece in pieces]
 
 
 def _plain_lines(text: str) -> list[str]:

@@ -87,3 +87,13 @@ def test_no_text_is_lost_at_any_width(cells, width):
 
 def test_abridged_keeps_both_ends():
     assert abridged("abcdefghij", 7) == "abc…hij"
+
+
+def test_a_long_formula_is_cut_and_wrapped_between_its_terms(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    names = [f"Area of floor {number}" for number in range(50)]
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(60, 51)), columns=[*names, "y"])
+    heading = repr(lm("y ~ .", data)).split("\n\n")[0]
+    assert "+ … +" in " ".join(heading.split())
+    assert all(line.count("`") % 2 == 0 and len(line) <= 60 for line in heading.splitlines())
+    assert set(re.findall("`(.*?)`", heading)) < set(names)
