@@ -46,7 +46,7 @@ def _information(name: str, fits: Sequence[Fit], penalty: Callable[[LogLik], flo
     if len(fits) == 1:
         return values[0]
     columns = {"df": [fit.logLik.df for fit in fits], name: values}
-    return pd.DataFrame(columns, index=[fit.formula for fit in fits])
+    return pd.DataFrame(columns, index=[fit.label for fit in fits])
 
 
 @overload

@@ -115,6 +115,10 @@ class BiasVariance(Displayed):
         frames = {label: part.by_row() for label, part in self._by_fit.items()}
         return next(iter(frames.values())) if self.single else pd.concat(frames)
 
+    @property
+    def design(self) -> Design:
+        return next(iter(self._by_fit.values())).fit.design
+
     @lazy
     def _totals(self) -> list[Floats]:
         return [part.pointwise.totals(part.truth) for part in self._by_fit.values()]

@@ -14,7 +14,7 @@ Fits: TypeAlias = Iterable[Fit] | Mapping[Hashable, Fit]
 
 
 def labelled(fits: Fits) -> dict[Hashable, Fit]:
-    """Give the fits by their keys, or else by their formulas, numbering any that repeat."""
+    """Give the fits by their keys, or else by their labels, numbering any that repeat."""
     if not np.iterable(fits) or isinstance(fits, str):
         raise LmselError(f"A list or dict of fits is needed, not a {type(fits).__name__}.")
     named: dict[Hashable, Fit] = {}
@@ -23,9 +23,9 @@ def labelled(fits: Fits) -> dict[Hashable, Fit]:
     else:
         seen: Counter[str] = Counter()
         for fit in map(check_fit, fits):
-            seen[fit.formula] += 1
-            number = seen[fit.formula]
-            named[fit.formula if number == 1 else f"{fit.formula} ({number})"] = fit
+            seen[fit.label] += 1
+            number = seen[fit.label]
+            named[fit.label if number == 1 else f"{fit.label} ({number})"] = fit
     if not named:
         raise LmselError("At least one fit is needed.")
     return named

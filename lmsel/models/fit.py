@@ -139,6 +139,11 @@ class Fit(Displayed):
         return self.design.formula.text
 
     @property
+    def label(self) -> str:
+        """A name for the fit in a table of several."""
+        return self.formula
+
+    @property
     def terms(self) -> list[str]:
         """The labels of the terms, without the intercept."""
         return list(self.design.formula.labels)

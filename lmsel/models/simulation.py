@@ -6,10 +6,10 @@ from scipy import special
 
 from lmsel.errors import LmselError, check_count, warn
 from lmsel.formula.design import MAX_CELLS
+from lmsel.labels import labels
 from lmsel.models.families import GammaFamily, Poisson
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
-from lmsel.models.inference import labels
 from lmsel.models.significance import check_testable
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed, generator

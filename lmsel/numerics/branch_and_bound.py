@@ -7,7 +7,7 @@ path from the root, one row at a time, so that a node costs a matrix-vector prod
 - that of the inverse cross-product, over the dropped columns, bounds the RSS of the node's models;
 - that of the cross-product, over the fixed columns, scores the fixed terms plus any one other.
 
-The loop only filters. Each RSS that it computes is a lower bound (`lmsel.numerics.subproblem`
+The loop only filters. Each RSS that it computes is a lower bound (`lmsel.numerics.dive`
 builds the allowance for rounding into the matrices), and the models that might beat the limit for
 their size are handed back to be scored exactly.
 """

@@ -85,7 +85,7 @@ def _draw_by_row(result: "BiasVariance", x: str | None, ax: Axes | None) -> Axes
     rows = result.pointwise.assign(reducible=lambda rows: rows["bias2"] + rows["variance"])
     across = rows["truth"].to_numpy()
     if x is not None:
-        sample = next(iter(result._by_fit.values())).fit.design.sample
+        sample = result.design.sample
         across = numeric_column(sample.encoding.table[x])[sample.rows]
     ax = axes_for(ax)
     entries: dict[str, Artist] = {}

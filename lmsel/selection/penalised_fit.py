@@ -85,6 +85,10 @@ class PenalisedFit(Fit):
         return estimator_for(self.family)(self.design.with_terms(())).deviance
 
     @property
+    def label(self) -> str:
+        return f"{self.estimator.shrinkage.name}: {self.formula}"
+
+    @property
     def terms(self) -> list[str]:
         """The labels of the terms with a coefficient that is not zero."""
         labels = self.design.formula.labels
