@@ -29,7 +29,7 @@ fit_of <- function(case) {
   call$start <- case$start
   fit <- eval(call)
   if (is.null(case$family)) return(fit)
-  for (restart in 1:15) {
+  for (restart in 1:100) {
     call$start <- unname(ifelse(is.na(coef(fit)), 0, coef(fit)))
     fit <- eval(call)
     if (all(abs(coef(fit) - call$start) <= 1e-9 * abs(call$start), na.rm = TRUE)) break
@@ -44,6 +44,8 @@ attempt <- function(value) {
 predictions <- function(fit, new) {
   answer <- predict(fit, new, type = "response", se.fit = TRUE)
   outside <- is.na(predict.lm(fit, new, rankdeficient = "NA"))
+  # lmsel is documented to give NaN for a missing value, even in a column that is aliased.
+  outside <- outside | !complete.cases(new[all.vars(delete.response(terms(fit)))])
   lapply(list(fit = answer$fit, se_fit = answer$se.fit), replace, outside, NA)
 }
 
@@ -91,6 +93,13 @@ answers <- list(
     chosen <- do.call(step, options)
     path <- chosen$anova
     list(moves = I(as.character(path$Step)), deviance = I(path$`Resid. Dev`), AIC = I(path$AIC))
+  },
+  # Whether add1() spells an interaction of the model anew, and so leaves it out of every candidate.
+  overlooks = function(case) {
+    model <- as.formula(case$formula)
+    joining <- add.scope(model, update(model, case$scope$upper))
+    joint <- update(model, paste(c("~ .", joining), collapse = " + "))
+    list(overlooks = !all(labels(terms(model)) %in% labels(terms(joint))))
   },
   # The deviances from which step() picks its next move.
   candidates = function(case) {

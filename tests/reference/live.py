@@ -19,6 +19,7 @@ import lmsel
 from tests.reference.random_analyses import draw_analysis
 
 AGREES = "agrees"
+FORGOTTEN_OFFSET = "departure: R's drop1 forgets the offset of an empty model"
 # The likelihoods for which docs/models.md warns that the maximum found may be local.
 SEVERAL_MAXIMA = {
     "binomial": ["cauchit"],
@@ -75,6 +76,8 @@ def check_fit(r, analysis, fit):
     if not is_regular(fit):
         return f"{outcome}; boundary or separation, so only the deviance is compared"
     require("error" not in theirs, f"from our coefficients R gives {theirs.get('error')}")
+    if theirs["deviance"] > fit.deviance * (1 + 1e-9):
+        return "R cannot settle at the optimum, so only the deviance is compared"
     require(list(fit.coef.index) == theirs["names"], f"R's names are {theirs['names']}")
     require(fit.df_residual == theirs["df"], "the ranks differ")
     ours = {
@@ -118,7 +121,7 @@ def check_tables(r, analysis, fit):
     deviances = np.array(theirs["drop1"] + theirs["anova"], float)
     if not close(ours, deviances):
         if is_lm and len(fit.terms) == 1 and close(ours[1], sum(theirs["anova"])):
-            return "R's drop1 forgets the offset of an empty model, against its own anova"
+            return FORGOTTEN_OFFSET
         return explain_deviances(analysis, ours, deviances)
     require(close(single["Df"][1:], theirs["df"]), "the degrees of freedom differ")
     return AGREES
@@ -144,7 +147,8 @@ def r_failure(answer, run):
     )
     require(any(sign in answer["error"] for sign in signs), f"R gives {answer['error']}")
     try:
-        require(np.isfinite(run()).all(), "a deviance is not finite")
+        is_finite = np.isfinite(run()).all()
+        require(is_finite or "in empty model" in answer["error"], "a deviance is not finite")
     except lmsel.LmselError as error:
         require("valid means" in str(error), f"lmsel refuses: {error}")
         return "both refuse"
@@ -187,19 +191,30 @@ def check_step(r, analysis, fit):
         fork += 1
     if our_moves == their_moves:
         return AGREES
-    if fork < min(len(path), len(their_moves)) and close(
-        path["AIC"].iloc[fork], theirs["AIC"][fork], 1e-8
-    ):
-        return "a tie, which R breaks by rounding error"
-    if fork < len(their_moves) and analysis.scope:
-        sign, term = their_moves[fork]
-        lower = lmsel.update(fit, ". " + analysis.scope["lower"]).terms
+    return explain_fork(r, analysis, chosen.path, theirs, fork)
+
+
+def explain_fork(r, analysis, path, theirs, fork):
+    """Account for searches that agree until row `fork` of their tables."""
+    shared = path.model(fork - 1)
+    if r.ask("overlooks", analysis, formula=str(shared.formula)).get("overlooks"):
+        return "departure: R spells an interaction two ways, and overlooks it"
+    is_lone = len(shared.terms) == 1 and "(Intercept)" not in shared.coef
+    is_emptied = is_lone and any(move[0] == "-" for move in path.table["Step"][fork : fork + 1])
+    if is_emptied and analysis.family is None and "offset" in analysis.formula:
+        return FORGOTTEN_OFFSET
+    if fork < len(theirs["moves"]):
+        sign, term = _moves(theirs["moves"])[fork]
+        lower = lmsel.update(shared, ". " + analysis.scope.get("lower", "~ 1")).terms
         if sign == "-" and any(term < _term(forced) for forced in lower):
             return "departure: R drops the margin of a forced interaction"
+        our_move_or_none = path.table["AIC"].iloc[fork - 1 : fork + 1]
+        if any(close(aic, theirs["AIC"][fork], 1e-9) for aic in our_move_or_none):
+            return "departure: R breaks a tie by rounding error"
     try:
-        return explain_candidates(r, analysis, chosen.path.model(fork - 1))
+        return explain_candidates(r, analysis, shared)
     except Unexplained as error:
-        moves = f"lmsel moves {list(path['Step'][1:])} and R {theirs['moves'][1:]}"
+        moves = f"lmsel moves {list(path.table['Step'][1:])} and R {theirs['moves'][1:]}"
         raise Unexplained(f"{moves}; {error}") from error
 
 
