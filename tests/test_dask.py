@@ -233,7 +233,8 @@ class TestOnACluster:
         assert not fuse.exists()
         assert again.coef.equals(start.coef)
         assert cv_glm(again, K=3, seed=1).estimate == before.estimate
-        assert workers - set(client.run(os.getpid, on_error="ignore").values())
+        client.wait_for_workers(2, timeout=60)  # closing during the restart can hang
+        assert workers - set(client.run(os.getpid).values())
 
 
 @pytest.mark.usefixtures("in_process")
