@@ -86,7 +86,7 @@ class StepPath(Path):
         family, n = self.search.family, self.design.nobs
         if not family.is_least_squares:
             misfits = np.array([stage.misfit for stage in self.stages], dtype=float)
-            return misfits + 2 * (not family.fixed_dispersion)
+            return np.asarray(misfits + 2 * (not family.fixed_dispersion))
         misfits = n * np.log(deviance / n)
         if self.search.estimator == LeastSquares(as_glm=True):
             misfits += extractAIC(self._fit_at(0), k=0)[1] - misfits[0]
