@@ -1,7 +1,7 @@
-"""What the kernels of the penalised solver share: how they are compiled, and two inner loops."""
+"""What the kernels share: how they are compiled, and two inner loops."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,9 +15,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
 
 
+def cached(function: Function, **options: Any) -> Function:
+    """Compile a function on first use, and keep the result on disk if any folder is writable."""
+    dispatcher = numba.njit(nogil=True, **options)(function)
+    with suppress(RuntimeError):  # a read-only install and home: each process compiles afresh
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return cached(function, **_OPTIONS)
 
 
 def inner(function: Function) -> Function:
