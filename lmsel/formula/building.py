@@ -7,9 +7,10 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from lmsel.errors import LmselError, check_choice, counted, listing, suggestion, warn
+from lmsel.errors import LmselError, check_choice, counted, listing, warn
 from lmsel.formula.design import Design
 from lmsel.formula.encoding import Applied, Encoding, Options, nodes_in_use
+from lmsel.formula.identifiers import refuse_identifiers
 from lmsel.formula.nodes import Name, Node
 from lmsel.formula.outcome import read_outcome
 from lmsel.formula.sample import Sample
@@ -90,6 +91,7 @@ def design_on(table: Table, formula: Formula, options: Options) -> Design:
     weights, rows, learn_on = eligible_rows(table, options)
     encoding = Encoding(table, options, learn_on)
     with serial_blas:
+        refuse_identifiers(encoding, formula, rows)
         missing = missing_in(formula, encoding, rows, weights)
     complete = drop_missing(missing, rows)
     _check_any_rows(complete, missing)
@@ -120,8 +122,7 @@ def check_mentioned(formula: Formula, table: Table) -> None:
     if len(formula.variables) > len(formula.predictors):
         for text in formula.variables.keys() - formula.predictors:
             if isinstance(node := formula.variables[text], Name) and node.name not in table:
-                hint = suggestion(node.name, table.names)
-                raise LmselError(f"The data has no column {node.name!r}.{hint}")
+                table.refuse_unknown(node.name)
 
 
 def widen(design: Design, scope: Formula) -> Design:

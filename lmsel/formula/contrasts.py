@@ -10,7 +10,7 @@ from lmsel.errors import LmselError, listing
 from lmsel.formula.polynomials import MAX_COLUMNS, Orthogonal
 from lmsel.formula.values import Factor, Matrix, level_text
 from lmsel.lazy import lazy
-from lmsel.numerics.arrays import Floats
+from lmsel.numerics.arrays import Floats, Ints
 
 SCHEMES = ("treatment", "sum", "helmert", "poly")
 
@@ -38,15 +38,23 @@ class Coding:
         """Give one row for each level."""
         return Matrix(np.eye(len(self.levels)), self.levels) if dummies else self.contrasts
 
-    def lookup(self, factor: Factor, dummies: bool) -> Floats:
-        """Give one column for each of the factor's codes, and a last one for the code -1.
+    def width(self, dummies: bool) -> int:
+        """Give the number of columns, without making them."""
+        if isinstance(self.scheme, pd.DataFrame) and not dummies and len(self.levels) > 1:
+            return self.scheme.shape[1]
+        return len(self.levels) - (not dummies)
+
+    def lookup(self, factor: Factor, dummies: bool) -> tuple[Floats, Ints]:
+        """Give a table with a column for each code, the last for -1, and the code of each row.
 
         What the training rows lack takes their average. Callers decide whether that is allowed.
         """
+        if len(factor.levels) > 2 * len(self.levels):  # most of the table would be that average
+            factor = factor.relabelled(factor.levels, self.levels)
         known = self.columns(dummies).values
         row_of = {level: row for row, level in enumerate(self.levels)}
         rows = [*(row_of.get(level, -1) for level in factor.levels), -1]
-        return np.ascontiguousarray(np.vstack([known, self.shares @ known])[rows].T)
+        return np.ascontiguousarray(np.vstack([known, self.shares @ known])[rows].T), factor.codes
 
 
 def _contrasts(scheme: object, levels: tuple[str, ...]) -> Matrix:
@@ -65,7 +73,7 @@ def _contrasts(scheme: object, levels: tuple[str, ...]) -> Matrix:
         steps = np.diag(np.arange(size, dtype=float)) - np.triu(np.ones((size, size)), 1)
         return Matrix.numbered(steps[:, 1:])
     if size > MAX_COLUMNS:
-        raise LmselError(f"Polynomial contrasts are limited to {MAX_COLUMNS:,} levels.")
+        raise LmselError(f"Polynomial contrasts have a limit of {MAX_COLUMNS:,} levels.")
     names = (".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, size)))
     return Matrix(Orthogonal(np.arange(size, dtype=float), size - 1).basis, names[: size - 1])
 

@@ -38,7 +38,7 @@ class Layout:
         self.formula, self.coded, self.encoding = formula, coded, encoding
         self._parts: dict[tuple[str, bool], _Part] = {}
         self._plain: list[tuple[int, Floats]] = []
-        self._products: list[tuple[slice, list[_Part]]] = []
+        products: list[tuple[slice, list[tuple[str, bool]]]] = []
         self.powers: list[slice] = []
         self.edges = [int(formula.intercept)]
         learns = False
@@ -51,19 +51,27 @@ class Layout:
                 self._plain.append((start, values))
                 self.edges.append(start + 1)
                 continue
-            parts = [self._part(text, text in dummies) for text in texts]
-            span = slice(start, start + math.prod(len(part.suffixes) for part in parts))
-            self._products.append((span, parts))
+            keys = [(text, text in dummies) for text in texts]
+            span = slice(start, start + math.prod(itertools.starmap(self._width, keys)))
+            products.append((span, keys))
             self.edges.append(span.stop)
             if len(texts) == 1 and isinstance(values, Matrix) and values.raw_powers:
                 self.powers.append(span)
         self.width = self.edges[-1]
-        self.is_fixed = not (learns or self._products)
+        self.is_fixed = not (learns or products)
         """Whether the columns are the same whichever rows the encoding learns from."""
         if self.width > MAX_COLUMNS:
             raise LmselError(
                 f"The formula makes {self.width:,} columns, past the limit of {MAX_COLUMNS:,}."
             )
+        self._products = [(span, [self._part(*key) for key in keys]) for span, keys in products]
+
+    def _width(self, text: str, dummies: bool) -> int:
+        node = self.formula.variables[text]
+        values = self.encoding.variable(node).values
+        if isinstance(values, Factor):
+            return self.encoding.coding(node).width(dummies)
+        return len(values.names) if isinstance(values, Matrix) else 1
 
     def _part(self, text: str, dummies: bool) -> _Part:
         if (text, dummies) not in self._parts:
@@ -71,8 +79,8 @@ class Layout:
             values = self.encoding.variable(node).values
             if isinstance(values, Factor):
                 coding = self.encoding.coding(node)
-                lookup = coding.lookup(values, dummies)
-                part = _Part(lookup, coding.columns(dummies).names, values.codes)
+                lookup, codes = coding.lookup(values, dummies)
+                part = _Part(lookup, coding.columns(dummies).names, codes)
             elif isinstance(values, Matrix):
                 part = _Part(values.values.T, values.names if len(values.names) > 1 else ("",))
             else:

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.errors import LmselError, counted, listing, warn
-from lmsel.formula.encoding import Encoding, Options
+from lmsel.errors import MAX_MAGNITUDE, LmselError, counted, listing, warn
+from lmsel.formula.encoding import Applied, Encoding, Options
 from lmsel.formula.expressions import evaluate
 from lmsel.formula.nodes import Name, Node, names_in
 from lmsel.formula.syntax import parse_expression
-from lmsel.formula.table import Table, read_column
+from lmsel.formula.table import Table, as_array, read_column
 from lmsel.formula.text_checks import check_text
 from lmsel.formula.values import Column, Factor, Matrix, check_level_count, is_missing, numeric
 from lmsel.numerics.arrays import Bools, Floats, Ints
+
+MAX_SQUARED_LEVELS = 100_000_000
+_LEAST_SQUARES = 1e-305
 
 
 def expression_of(text: str, table: Table) -> Node:
@@ -51,7 +54,7 @@ def read_subset(table: Table, options: Options) -> Ints | None:
     subset = options.subset
     if subset is None:
         return None
-    if not isinstance(subset, str) and (positions := np.asarray(subset)).dtype.kind in "iu":
+    if not isinstance(subset, str) and (positions := as_array(subset, "subset")).dtype.kind in "iu":
         is_mask = len(positions.flat) == table.size > 2 and np.isin(positions, (0, 1)).all()
         if (
             positions.ndim == 1
@@ -77,16 +80,15 @@ def find_missing(
     Infinity in an otherwise complete row is an error. An undefined value gets a warning, unless
     `quiet`.
     """
-    missing, infinite = {}, {}
+    missing, infinite, extreme = {}, {}, {}
     with np.errstate(all="ignore"):
         for node in nodes:
             values = encoding.variable(node).values
             if isinstance(values, Factor):
                 clean = not len(values.codes) or values.codes.min() >= 0
-            elif isinstance(values, Matrix):
-                clean = math.isfinite(values.values.sum())
             else:
-                clean = math.isfinite(values.dot(values))  # the quickest look at every value
+                flat = values.values.ravel("K") if isinstance(values, Matrix) else values
+                clean = _LEAST_SQUARES < flat.dot(flat) < math.inf  # the quickest look at them all
             if clean:
                 continue
             if (absent := _among(is_missing(values), rows)).any():
@@ -94,8 +96,9 @@ def find_missing(
                 if not quiet and (lost := find_undefined(encoding.table, node, absent, rows)).any():
                     warn_of_undefined(node.text, first_row(encoding.table, lost, rows), lost.sum())
             if not isinstance(values, Factor):
-                endless = np.isinf(numeric(values)).reshape(encoding.table.size, -1).any(axis=1)
+                endless = np.atleast_2d(np.isinf(numeric(values)).T).any(axis=0)
                 infinite[node.text] = _among(endless, rows)
+                extreme[node.text] = numeric(values)
     incomplete = np.logical_or.reduce(list(missing.values()), initial=False) if infinite else False
     for text, where in infinite.items():
         if (where := where & ~np.asarray(incomplete, dtype=bool)).any():
@@ -104,7 +107,21 @@ def find_missing(
                 f"{text} is infinite in {place}. Mend the value or the expression, or leave such "
                 "rows out with subset."
             )
+    if extreme and not isinstance(encoding, Applied):
+        complete = drop_missing(missing, rows)
+        for text, numbers in extreme.items():
+            _check_scale(text, numbers if complete is None else numbers[complete])
     return missing
+
+
+def _check_scale(text: str, numbers: Floats) -> None:
+    """Refuse a variable whose sum of squares overflows, or underflows though it is not zero."""
+    squares = np.vdot(numbers, numbers)
+    if not _LEAST_SQUARES < squares < math.inf and numbers.any():
+        raise LmselError(
+            f"The size of {text}, up to {np.abs(numbers).max():.3g}, is past the limit of about "
+            f"{MAX_MAGNITUDE if squares > 1 else 1 / MAX_MAGNITUDE:g}. Rescale it."
+        )
 
 
 def drop_missing(missing: Mapping[str, Bools], rows: Ints | None) -> Ints | None:
@@ -125,6 +142,7 @@ def describe_missing(missing: Mapping[str, Bools] | Mapping[str, int]) -> str:
 
 def check_factors(encoding: Encoding, nodes: Iterable[Node]) -> None:
     """Refuse predictors with one level or too many, and text that is not meant as a factor."""
+    squares = 0
     for node in nodes:
         factor = encoding.variable(node).values
         if not isinstance(factor, Factor):
@@ -133,6 +151,12 @@ def check_factors(encoding: Encoding, nodes: Iterable[Node]) -> None:
             check_text(factor, node.name if isinstance(node, Name) else node.text, encoding.table)
         levels = encoding.coding(node).levels
         check_level_count(len(levels), node.text)
+        squares += len(levels) ** 2  # the size of the factor's contrast matrix
+        if squares > MAX_SQUARED_LEVELS:
+            raise LmselError(
+                f"With {node.text}, the factors' squared numbers of levels add up past the limit "
+                f"of {MAX_SQUARED_LEVELS:,}. Leave out or merge the levels of the largest."
+            )
         if len(levels) == 1:
             raise LmselError(
                 f"{node.text} has only the level {levels[0]!r} in the rows in use, so it cannot "

@@ -201,6 +201,10 @@ class _Algebra:
             for text in (*self.old.predictors, *self.old.offsets):
                 self.variables.setdefault(text, self.old.variables[text])
             return dict.fromkeys([*self.old.terms, *(frozenset([o]) for o in self.old.offsets)])
+        return self._other_columns.copy()
+
+    @lazy
+    def _other_columns(self) -> _Terms:
         taken = set(names_in(self.left)) if self.left else set()
         nodes = [Name.of(name) for name in self.columns if name not in taken]
         _check_size(len(nodes))

@@ -41,9 +41,7 @@ def alias(fit: "Fit") -> pd.DataFrame:
     if fit.rank == design.width:
         return pd.DataFrame(columns=design.names, dtype=float)
     triangle = design.triangle
-    kept = triangle.independent
-    aliased = np.setdiff1d(np.arange(design.width), kept)
-    multiples = -triangle.dependencies[kept].T
+    kept, aliased, multiples = triangle.independent, triangle.aliased, triangle.multiples.T.copy()
     shares = np.abs(multiples) * triangle.norms[kept]
     # The mean of a column far from zero must not make its true partners look like rounding noise.
     largest = shares[:, int(design.intercept) :].max(axis=1, keepdims=True, initial=0)

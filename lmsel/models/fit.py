@@ -12,6 +12,7 @@ import pandas as pd
 from lmsel.display import Displayed, TextTable, abridged
 from lmsel.errors import LmselError
 from lmsel.formula.design import Design
+from lmsel.formula.values import check_cells
 from lmsel.lazy import lazy
 from lmsel.models.cautions import cautions
 from lmsel.models.families import Family
@@ -196,6 +197,7 @@ class Fit(Displayed):
     def by_columns(self, matrix: Floats) -> pd.DataFrame:
         """Label a square matrix over the kept columns, with NaN for the aliased ones."""
         names = self.design.names
+        check_cells(len(names), len(names))
         spread = np.full((len(names), len(names)), np.nan)
         spread[np.ix_(self.kept, self.kept)] = matrix
         return pd.DataFrame(spread, index=names.view(), columns=names.view(), copy=False)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lmsel.errors import LmselError, check_choice, counted, warn
+from lmsel.errors import LmselError, check_choice, check_flag, check_optional, counted, warn
 from lmsel.formula.building import apply_to, is_partitioned
 from lmsel.formula.design import Design
 from lmsel.formula.screening import read_per_row
+from lmsel.formula.table import as_array
 from lmsel.formula.values import numeric_column
 from lmsel.models.links import Link
 from lmsel.models.significance import check_testable, critical_value, reference_df
@@ -73,10 +74,12 @@ def predict(
     0   86.9   76.6   97.2
     1  189.2  181.7  196.8
     """
+    from lmsel.models.fitting import check_fit  # this function is also a method of Fit
+
+    check_fit(fit)
     check_choice("type", type, ("link", "response"))
-    interval = None if interval == "none" else interval
-    if interval is not None:
-        check_choice("interval", interval, ("confidence", "prediction"))
+    interval = check_optional("interval", interval, ("confidence", "prediction"))
+    se_fit = check_flag("se_fit", se_fit)
     if interval == "prediction" and not fit.family.is_least_squares:
         raise LmselError(
             "Prediction intervals need normal errors and the identity link. For this model use "
@@ -109,7 +112,7 @@ class _Predictor(NamedTuple):
     se_fit: bool
     weights: Any
     is_weighted: bool
-    dependencies: tuple[Floats, Floats] | None  # combinations that are zero, and typical values
+    dependencies: tuple[Ints, Ints, Floats, Floats] | None  # the arguments of `_inestimable`
     root: Floats | None  # of the covariance
     dispersion: float
     critical: float
@@ -121,7 +124,8 @@ class _Predictor(NamedTuple):
         dependencies, root, dispersion = None, None, math.nan
         if len(fit.kept) < len(fit.beta) and fit.needs_estimable_rows:
             triangle = fit.design.triangle
-            dependencies = triangle.dependencies, triangle.norms[:-1] / math.sqrt(fit.nobs)
+            typical = triangle.norms[:-1] / math.sqrt(fit.nobs)
+            dependencies = triangle.independent, triangle.aliased, triangle.multiples, typical
         if interval or se_fit:
             root, dispersion = fit.covariance_root * math.sqrt(fit.dispersion), fit.dispersion
             check_testable(fit)
@@ -179,7 +183,7 @@ class _Predictor(NamedTuple):
             if not isinstance(weights, str) or weights not in encoding.table:
                 warn("The fit is weighted, and new rows are taken to have weight 1. See weights=.")
                 return 1.0
-        if not isinstance(weights, str) and np.ndim(weights) == 0:
+        if not isinstance(weights, str) and as_array(weights, "weights").ndim == 0:
             weights = np.full(encoding.table.size, weights)
         found = numeric_column(read_per_row(weights, "weights", encoding.table, encoding.options))
         if (found < 0).any():
@@ -187,12 +191,15 @@ class _Predictor(NamedTuple):
         return found[design.sample.rows]
 
 
-def _inestimable(design: Design, null: Floats, typical: Floats) -> Bools:
+def _inestimable(
+    design: Design, kept: Ints, aliased: Ints, multiples: Floats, typical: Floats
+) -> Bools:
     """Find, and warn of, the rows that break a dependency among the training columns."""
 
     def breach(block: Block) -> Floats:
-        noise = 1e-9 * (np.abs(block.X) + typical) @ np.abs(null)
-        return np.asarray((np.abs(block.X @ null) - noise).max(axis=1))
+        X, sizes = block.X, np.abs(block.X) + typical
+        noise = 1e-9 * (sizes[:, aliased] + sizes[:, kept] @ np.abs(multiples))
+        return np.asarray((np.abs(X[:, aliased] - X[:, kept] @ multiples) - noise).max(axis=1))
 
     if (outside := design.per_row(breach) > 0).any():
         first = design.sample.encoding.table.row_name(int(design.sample.rows[outside.argmax()]))

@@ -140,14 +140,23 @@ class Triangle:
         return root * root if len(self.independent) < self.nobs else 0.0
 
     @lazy
+    def aliased(self) -> Ints:
+        """The columns that are not `independent`."""
+        return np.setdiff1d(np.arange(self.width), self.independent)
+
+    @lazy
+    def multiples(self) -> Floats:
+        """One column for each aliased column of X: the multiples of the kept ones that make it."""
+        kept = self.independent
+        R = householder(self.R[:, np.concatenate([kept, self.aliased])])[: len(kept)]
+        return solve(R[:, : len(kept)], R[:, len(kept) :])
+
+    @property
     def dependencies(self) -> Floats:
         """One column for each aliased column of X: a combination of X's columns that is zero."""
-        kept = self.independent
-        aliased = np.setdiff1d(np.arange(self.width), kept)
-        R = householder(self.R[:, np.concatenate([kept, aliased])])[: len(kept)]
-        null = np.zeros((self.width, len(aliased)))
-        null[kept] = -solve(R[:, : len(kept)], R[:, len(kept) :])
-        null[aliased, np.arange(len(aliased))] = 1
+        null = np.zeros((self.width, len(self.aliased)))
+        null[self.independent] = -self.multiples
+        null[self.aliased, np.arange(len(self.aliased))] = 1
         return null
 
     def squared_errors(self, coefficients: Floats) -> Floats:
