@@ -77,7 +77,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def check_choice(option: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is not one of an option's choices."""
     if not isinstance(value, str) or value not in choices:
-        raise LmselError(f"{option} must be one of {listing(map(repr, choices))}, not {value!r}.")
+        hint = suggestion(value, choices) if isinstance(value, str) else ""
+        known = listing(map(repr, choices), 20)
+        raise LmselError(f"{option} must be one of {known}, not {value!r}.{hint}")
 
 
 def check_optional(option: str, value: object, choices: Collection[str]) -> str | None:

@@ -7,6 +7,7 @@ import pandas as pd
 from lmsel.errors import check_choice
 from lmsel.models.families import RESIDUAL_TYPES
 from lmsel.models.fit import Fit
+from lmsel.models.fitting import check_fit
 from lmsel.models.likelihood import LogLik
 from lmsel.models.sandwich import robust_vcov
 
@@ -20,7 +21,7 @@ def summary(fit: Fit, **options: Any) -> Any:
     >>> summary(lm("y ~ bmi", datasets.load("diabetes"))).coefficients.shape
     (2, 4)
     """
-    return fit.summary(**options)
+    return check_fit(fit).summary(**options)
 
 
 def coef(fit: Fit) -> "pd.Series[float]":
@@ -32,7 +33,7 @@ def coef(fit: Fit) -> "pd.Series[float]":
     >>> coef(lm("y ~ x", {"x": [0, 1, 2], "y": [1, 2, 6]})).round(9).to_dict()
     {'(Intercept)': 0.5, 'x': 2.5}
     """
-    return fit.coef
+    return check_fit(fit).coef
 
 
 def fitted(fit: Fit) -> "pd.Series[float]":
@@ -44,7 +45,7 @@ def fitted(fit: Fit) -> "pd.Series[float]":
     >>> fitted(lm("y ~ x", {"x": [0, 1, 2], "y": [1, 2, 6]})).round(9).tolist()
     [0.5, 3.0, 5.5]
     """
-    return fit.fitted
+    return check_fit(fit).fitted
 
 
 def residuals(fit: Fit, *, type: str | None = None) -> "pd.Series[float]":
@@ -61,6 +62,7 @@ def residuals(fit: Fit, *, type: str | None = None) -> "pd.Series[float]":
     >>> residuals(glm("y ~ 1", {"y": [2, 6]}, "poisson"), type="pearson").round(9).tolist()
     [-1.0, 1.0]
     """
+    check_fit(fit)
     if type is None:
         return fit.residuals
     check_choice("type", type, RESIDUAL_TYPES)
@@ -82,6 +84,7 @@ def vcov(fit: Fit, *, type: str | None = None) -> pd.DataFrame:
     >>> round(vcov(fit).squeeze().item(), 3), round(vcov(fit, type="HC3").squeeze().item(), 3)
     (2.333, 3.5)
     """
+    check_fit(fit)
     return fit.vcov if type is None else robust_vcov(fit, type)
 
 
@@ -95,7 +98,7 @@ def logLik(fit: Fit) -> LogLik:
     >>> round(value, 3), value.df
     (-6.567, 2)
     """
-    return fit.logLik
+    return check_fit(fit).logLik
 
 
 def deviance(fit: Fit) -> float:
@@ -107,7 +110,7 @@ def deviance(fit: Fit) -> float:
     >>> round(deviance(lm("y ~ 1", {"y": [1, 2, 6]})), 9)
     14.0
     """
-    return fit.deviance
+    return check_fit(fit).deviance
 
 
 def nobs(fit: Fit) -> int:
@@ -119,7 +122,7 @@ def nobs(fit: Fit) -> int:
     >>> nobs(lm("y ~ 1", {"y": [1, 2, None, 6]}))
     3
     """
-    return fit.nobs
+    return check_fit(fit).nobs
 
 
 def hatvalues(fit: Fit) -> "pd.Series[float]":
@@ -131,4 +134,4 @@ def hatvalues(fit: Fit) -> "pd.Series[float]":
     >>> hatvalues(lm("y ~ x", {"x": [0, 1, 2], "y": [1, 2, 6]})).round(3).tolist()
     [0.833, 0.333, 0.833]
     """
-    return fit.leverages
+    return check_fit(fit).leverages

@@ -15,7 +15,7 @@ from lmsel.assessment.losses import Loss, LossLike
 from lmsel.assessment.partitioned_folds import PartitionedFolds, read_folds
 from lmsel.assessment.resampling import refit_on, run_all, warn_of_separation
 from lmsel.display import Displayed
-from lmsel.errors import LmselError, listing, warn
+from lmsel.errors import LmselError, check_flag, listing, warn
 from lmsel.formula.design import Design
 from lmsel.lazy import lazy
 from lmsel.models.families import Binomial
@@ -26,6 +26,7 @@ from lmsel.models.procedure import Procedure, Refitter, Split
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
+from lmsel.numerics.triangle import lengths
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,7 +78,8 @@ class CrossValidation(Displayed):
             return math.nan
         # Repeats reuse the same rows, so they sharpen the estimate but add no observations.
         deviations = (self._weights * (self._losses - self.estimate))[tested]
-        return float(np.sqrt(np.mean(deviations**2) / (n - 1)) / self._weights[tested].mean())
+        spread = lengths(deviations.reshape(-1, 1))[0] / np.sqrt(deviations.size * (n - 1))
+        return float(spread / self._weights[tested].mean())
 
     @lazy
     def _fold_counts(self) -> Ints:
@@ -213,7 +215,7 @@ def cv_glm(
     scheme = read_folds(
         design, K=K, folds=folds, groups=groups, stratify=stratify, repeats=repeats, seed=seed
     )
-    if not reselect:
+    if not check_flag("reselect", reselect):
         fit = fit.chosen_by(fit.estimator)
     return cross_validate(fit, scheme, Loss.of(loss, design, fit.family), n_jobs)
 

@@ -239,7 +239,7 @@ def _read_truth(fit: Fit, truth: Any, sigma: float | None) -> _Truth:
             raise LmselError(f"The mean of a {family.name} response sets its noise: omit sigma.")
         dispersion = 1.0
     elif sigma is not None:
-        dispersion = check_number("sigma", sigma, ends=False) ** 2
+        dispersion = check_number("sigma", sigma, 1e-150, ends=False) ** 2
     elif not (dispersion := float(np.mean((y - means) ** 2 / spread))):
         raise LmselError("The response equals the truth, so it shows no noise. Give sigma.")
     return _Truth(means, dispersion * spread, weights, dispersion)
@@ -312,7 +312,7 @@ def bayes_rate(p: Any) -> float:
     """
     try:
         chances = np.asarray(p, dtype=float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise LmselError(f"p must hold probabilities: {error}.") from error
     if not chances.size or chances.ndim > 1:
         raise LmselError(f"p must be one probability for each row, not shape {chances.shape}.")

@@ -10,8 +10,8 @@ from lmsel.errors import LmselError, check_count
 from lmsel.formula.design import Design
 from lmsel.formula.encoding import Options
 from lmsel.formula.screening import read_per_row
-from lmsel.formula.table import Table
-from lmsel.formula.values import Factor, numeric_column
+from lmsel.formula.table import Table, as_array
+from lmsel.formula.values import Factor, check_cells, numeric_column
 from lmsel.models.procedure import Split
 from lmsel.numerics.arrays import Ints
 from lmsel.numerics.seeds import Seed, generator
@@ -63,7 +63,8 @@ class Folds:
     ) -> "Folds":
         """Read the user's options. `K` of None leaves one row, or one group, out at a time."""
         repeats = check_repeats("repeats", repeats)
-        is_splitter = hasattr(folds, "split") and not isinstance(folds, str)
+        check_cells(design.nobs, repeats)  # each repeat keeps a fold and a prediction for each row
+        is_splitter = hasattr(folds, "split") and not isinstance(folds, str | bytes)
         stratify = None if stratify is False else stratify
         if folds is not None and (
             repeats > 1 or stratify is not None or (groups is not None and not is_splitter)
@@ -176,7 +177,10 @@ def shuffled_ranks(
 
 def label_codes(values: Any, *, binned: bool = False) -> Ints:
     """Give a code for each label, and -1 if it is missing. `binned` groups numbers by quantile."""
-    codes, distinct = pd.factorize(pd.Series(values), sort=True)
+    try:
+        codes, distinct = pd.factorize(pd.Series(values), sort=True)
+    except TypeError as error:
+        raise LmselError(f"Labels must be numbers, text or dates: {error}.") from error
     if binned and len(distinct) > MAX_STRATA and pd.api.types.is_numeric_dtype(distinct):
         below = np.cumsum(np.bincount(codes[codes >= 0])) - 1
         return np.append(below * MAX_STRATA // len(codes), -1)[codes]
@@ -186,7 +190,7 @@ def label_codes(values: Any, *, binned: bool = False) -> Ints:
 def values_in_use(value: Any, what: str, design: Design) -> Any:
     """Read a column's name, or a value for each row of the data or each row in use."""
     sample = design.sample
-    if not isinstance(value, str) and np.ndim(value) == 1:
+    if not isinstance(value, str) and as_array(value, what).ndim == 1:
         if not isinstance(value, pd.Series):
             if len(value) == design.nobs != sample.encoding.table.size:
                 return pd.Series(value).array
@@ -206,7 +210,7 @@ def values_by_row(value: Any, what: str, table: Table, options: Options) -> Any:
         if isinstance(column, Factor):
             return pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
         return numeric_column(column)
-    if np.ndim(value) != 1:
+    if as_array(value, what).ndim != 1:
         raise LmselError(
             f"{what} must be a column's name or one value for each row, not {value!r}."
         )

@@ -12,6 +12,7 @@ from lmsel.formula.design import Design
 from lmsel.models.families import Binomial, Family
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.blocks import Block
+from lmsel.numerics.triangle import lengths
 
 LossLike: TypeAlias = str | Callable[[Floats, Floats], Any]
 
@@ -70,7 +71,10 @@ class Loss:
             case "misclassification":  # for a proportion, the share of its trials that are missed
                 return np.where(mu > 0.5, 1 - y, y)
         assert callable(self.choice)
-        losses = np.asarray(self.choice(y.copy(), mu.copy()), dtype=float)
+        try:
+            losses = np.asarray(self.choice(y.copy(), mu.copy()), dtype=float)
+        except (TypeError, ValueError) as error:
+            raise LmselError(f"The loss function, of (y, prediction), failed: {error}") from error
         if losses.shape != y.shape:
             raise LmselError(
                 f"The loss function must give one value for each row, not shape {losses.shape}. "
@@ -100,4 +104,4 @@ def mean_and_se(losses: Floats, weights: Floats) -> tuple[float, float]:
     if n < 2 or not math.isfinite(mean):
         return mean, math.nan
     deviations = weights * (losses - mean)
-    return mean, math.sqrt(deviations @ deviations * n / (n - 1)) / total
+    return mean, float(lengths(deviations[:, None])[0]) * math.sqrt(n / (n - 1)) / total

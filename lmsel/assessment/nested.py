@@ -15,7 +15,7 @@ from lmsel.assessment.folds import Folds, check_repeats, draw_seeds, partition
 from lmsel.assessment.losses import Loss, LossLike, mean_and_se
 from lmsel.assessment.resampling import refit_on, run_all, warn_of_separation
 from lmsel.display import Displayed, TextTable
-from lmsel.errors import LmselError, check_count, counted
+from lmsel.errors import MAX_MAGNITUDE, LmselError, check_count, counted
 from lmsel.formula.design import Design
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
@@ -201,6 +201,8 @@ def _repeat(refitter: Refitter, design: Design, loss: Loss, scheme: Folds) -> _R
         means[k, split.test[: sizes[j]]] = predicted[: sizes[j]]
         means[j, split.test[sizes[j] :]] = predicted[sizes[j] :]
     losses = np.array([loss(y, mu) for mu in means])
+    if MAX_MAGNITUDE < np.abs(losses).max() < math.inf:
+        raise LmselError(f"A loss is past the limit of {MAX_MAGNITUDE:g}. Rescale the response.")
     if (units := scheme.units(design)) is not None:
         losses, weights, labels = _by_unit(losses, weights, labels, units)
 

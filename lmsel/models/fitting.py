@@ -13,6 +13,7 @@ from lmsel.formula.terms import read_formula
 from lmsel.models.families import Binomial, Family, FamilyLike, as_family
 from lmsel.models.fit import Fit
 from lmsel.models.generalised import estimator_for
+from lmsel.models.irls import deviance_at
 from lmsel.models.linear import LeastSquares
 from lmsel.numerics.threads import serial_blas
 
@@ -184,7 +185,11 @@ def model_matrix(
 def check_fit(fit: object) -> Fit:
     """Refuse anything but a fit."""
     if not isinstance(fit, Fit):
-        raise LmselError(f"A fit is needed, such as lm or glm gives, not a {type(fit).__name__}.")
+        hint = " Look at its .table, or take a fit with .best() or .model(row)."
+        raise LmselError(
+            f"A fit is needed, such as lm or glm gives, not a {type(fit).__name__}."
+            + hint * hasattr(type(fit), "best")
+        )
     return fit
 
 
@@ -207,6 +212,13 @@ def check_response(design: Design, family: Family) -> None:
                 f"The {family.name} family needs a response that is {family.support}, but "
                 f"{response.text} is {y[first]:g} in {row}."
             )
+    if not (design.intercept or design.formula.terms):
+        with np.errstate(all="ignore"):
+            if not np.isfinite(deviance_at(design, family, np.zeros(0))):
+                raise LmselError(
+                    f"With no coefficients the means are not valid for {family!r}. Add a term or "
+                    "an intercept."
+                )
 
 
 def announced(fit: F) -> F:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lmsel.assessment.comparison import Compared
 from lmsel.assessment.scoreboard import ON_NEW_DATA
-from lmsel.errors import LmselError, counted, listing
+from lmsel.errors import LmselError, check_flag, counted, listing
 from lmsel.formula.building import design_on
 from lmsel.formula.encoding import Options
 from lmsel.formula.nodes import names_in
@@ -69,7 +69,7 @@ def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool 
                 f"The response holds {listing(classes) or 'numbers'} in newdata, but "
                 f"{listing(sample.outcome.classes) or 'numbers'} in the fit. Code them alike."
             )
-        if check_overlap:
+        if check_flag("check_overlap", check_overlap):
             _refuse_seen_rows(fit, table)
         return announced(estimator_for(fit.family, as_glm=fit.is_glm)(design))
 

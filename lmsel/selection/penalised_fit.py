@@ -211,7 +211,7 @@ class PenalisedSummary(Displayed):
             f"Deviance: {fit.deviance:.6g}, share explained: {fit.r_squared:.4g}",
         ]
         if fit.tuning is not None:
-            row = fit.tuning.table.set_index("lam").loc[fit.lam]
+            row = fit.tuning.table.set_index("lam").loc[[fit.lam]].iloc[0]
             lines.append(
                 f"Tuning error: {row['error']:.6g} (standard error {row['se']:.3g}). "
                 "It chose lam, so it runs low: see cv_glm."

@@ -7,9 +7,18 @@ import numpy as np
 import pandas as pd
 
 from lmsel.assessment.losses import LossLike
-from lmsel.errors import LmselError, check_choice, check_number, counted, suggestion, warn
+from lmsel.errors import (
+    LmselError,
+    check_choice,
+    check_flag,
+    check_number,
+    counted,
+    suggestion,
+    warn,
+)
 from lmsel.formula.building import build_design
 from lmsel.formula.design import Design
+from lmsel.formula.table import as_array
 from lmsel.formula.terms import Term
 from lmsel.models.families import Family, FamilyLike, as_family
 from lmsel.models.fit import Fit
@@ -186,9 +195,8 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
         design = build_design(formula, data, **building)
         check_response(design, family)
         factors = _read_factors(options.pop("penalty_factor", None), design)
-        standardize, by_column = options.pop("standardize", True), options.pop("by_column", False)
-        if standardize not in (True, False) or by_column not in (True, False):
-            raise LmselError("standardize and by_column must each be True or False.")
+        standardize = check_flag("standardize", options.pop("standardize", True))
+        by_column = check_flag("by_column", options.pop("by_column", False))
         shrinkage = Shrinkage(name, family, alpha, q, factors, standardize, by_column)
         grid = lams if np.ndim(lam) else None
         penalties = (Penalties.of if q else Charges.of)(shrinkage, design, grid)
@@ -237,7 +245,7 @@ def _read_factors(given: Any, design: Design) -> dict[Term, float]:
     formula = design.formula
     terms = dict(zip(formula.labels, formula.terms, strict=True))
     if not isinstance(given, Mapping | pd.Series):
-        if np.ndim(given) != 1 or len(given) != len(terms):
+        if as_array(given, "penalty_factor").ndim != 1 or len(given) != len(terms):
             raise LmselError(
                 "penalty_factor must be a dict by term, or one number for each of the "
                 f"{counted(len(terms), 'term')}."

@@ -26,6 +26,7 @@ from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas, threaded_map
+from lmsel.numerics.triangle import lengths
 from lmsel.progress import tracked
 
 _MAX_EXTENSIONS = 6
@@ -186,8 +187,8 @@ def _mean_and_se(errors: Floats, weights: Floats, count: int) -> tuple[Floats, F
     """Average the rows of `errors`, of which `count` are taken as independent."""
     with np.errstate(invalid="ignore"):
         mean = np.average(errors, axis=0, weights=weights)
-        variance = np.average((errors - mean) ** 2, axis=0, weights=weights)
-    return mean, np.sqrt(variance / max(count - 1, 1))
+        spread = lengths((errors - mean) * np.sqrt(weights / weights.sum())[:, None])
+    return mean, spread / np.sqrt(max(count - 1, 1))
 
 
 def _least(errors: Floats) -> int:
