@@ -83,6 +83,15 @@ def test_numpys_variance_divides_by_n_and_rs_by_one_less():
     np.testing.assert_allclose(matrix.iloc[0], [4, 2, 8, 8**0.5])
 
 
+def test_a_dask_frame_agrees_on_numpys_variance_and_on_large_integers():
+    dd = pytest.importorskip("dask.dataframe")
+    data = pd.DataFrame({"y": Y, "x": Y[::-1], "id": 2**60 + np.arange(60) % 3})
+    formula = "y ~ I(x / np.std(x)) + I(x^2 / np.var(x)) + factor(id)"
+    pd.testing.assert_series_equal(
+        lm(formula, dd.from_pandas(data, 3)).coef, lm(formula, data).coef
+    )
+
+
 def test_the_response_comes_first_in_the_name_of_an_interaction():
     assert lm("y ~ x + y:x", {"y": Y, "x": Y[::-1]}).terms == ["x", "y:x"]
 

@@ -11,7 +11,7 @@ import numpy as np
 from lmsel.errors import LmselError
 from lmsel.formula.encoding import Encoding, Options
 from lmsel.formula.expressions import Variable, evaluate
-from lmsel.formula.functions import LEARNERS
+from lmsel.formula.functions import FACTOR_MAKERS, LEARNERS
 from lmsel.formula.nodes import Call, Name, Node
 from lmsel.formula.partitioned.summaries import Claims, Quadrature, claims_of
 from lmsel.formula.partitioned.table import ByKey
@@ -24,9 +24,8 @@ from lmsel.numerics.arrays import Floats, Ints
 Moments = ByKey[tuple[Quadrature, ...]]
 """A rule for each column of each call that was summarised; none if witnesses are enough."""
 
-_FACTORS = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "C")
 _BY_RANGE = ("min", "max", "cut", "bs", "ns")
-_BY_MOMENTS = ("poly", "scale", "center", "mean", "sum", "sd", "var")
+_BY_MOMENTS = ("poly", "scale", "center", "mean", "sum", "sd", "var", "np.std", "np.var")
 _BASES = ("poly", "scale", "center", "bs", "ns")
 
 
@@ -103,12 +102,12 @@ class Summarising(Encoding):
         else:
             self.moments[call.text] = ()
             text, positions = call.arguments[0][1].text, np.arange(len(self._learning_rows))
-            claims = claims_of(text, given["x"], positions, distinct=name in _FACTORS)
+            claims = claims_of(text, given["x"], positions, distinct=name in FACTOR_MAKERS)
             for key, (score, position) in claims.items():
                 self.claims[key] = score, int(self._learning_rows[position])
         if outermost and name in _BASES:
             return _StandIn()
-        if outermost and name in _FACTORS and "labels" not in given:
+        if outermost and name in FACTOR_MAKERS and "labels" not in given:
             return learn_factor(given["x"])
         raise Unlearned
 
@@ -168,7 +167,7 @@ def _is_fixed(name: str, given: dict[str, Any]) -> bool:
 def _check_mergeable(name: str, given: dict[str, Any]) -> None:
     if not isinstance(given["x"], PER_ROW):
         return
-    if name not in (*_FACTORS, *_BY_RANGE, *_BY_MOMENTS):
+    if name not in (*FACTOR_MAKERS, *_BY_RANGE, *_BY_MOMENTS):
         raise LmselError(
             "Exact quantiles of a Dask frame cannot be found in a pass. Write the numbers in the "
             "formula or pass them in env; frame['x'].quantile([...]).compute() approximates them."
@@ -190,7 +189,11 @@ def _from_moments(
         degree = learn_poly(*values, **options | {"raw": True}).degree
         return Poly(degree, tuple(Orthogonal(r.points, degree, r.counts) for r in rules))
     if name not in ("scale", "center"):
-        return Statistic(getattr(functools.reduce(Quadrature.__add__, rules), name)())
+        rule = functools.reduce(Quadrature.__add__, rules)
+        if name in ("np.std", "np.var"):
+            variance = rule.var(ddof=0)
+            return Statistic(variance if name == "np.var" else variance**0.5)
+        return Statistic(getattr(rule, name)())
     given = _arguments(name, values, options)
     centre, spread = given.get("center", True), given.get("scale", name == "scale")
     centres = [rule.mean() for rule in rules] if centre is True else numeric(centre)

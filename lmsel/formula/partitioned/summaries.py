@@ -62,9 +62,9 @@ class Quadrature:
             raise LmselError("There are no finite values.")
         return self.sum() / float(self.counts.sum())
 
-    def var(self, centre: float | None = None) -> float:
+    def var(self, centre: float | None = None, ddof: int = 1) -> float:
         squares = (self.points - (self.mean() if centre is None else centre)) ** 2
-        return float(self.counts @ squares / (self.counts.sum() - 1))
+        return float(self.counts @ squares / (self.counts.sum() - ddof))
 
     def sd(self, centre: float | None = None) -> float:
         return math.sqrt(self.var(centre))
