@@ -11,6 +11,8 @@ from lmsel.models.procedure import Refit, Split
 from lmsel.numerics.threads import serial_blas, threaded_map
 from lmsel.progress import Progress
 
+MAX_JOBS = 1_024
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -28,6 +30,8 @@ def run_all(
         raise LmselError(
             f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}."
         )
+    if n_jobs is not None and n_jobs > MAX_JOBS:
+        raise LmselError(f"n_jobs is past the limit of {MAX_JOBS:,}.")
     results = []
     with Progress(label, len(tasks)) as progress, serial_blas:
         if n_jobs in (None, 1):

@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from lmsel.errors import LmselError
 from lmsel.formula.layout import Layout
 from lmsel.formula.nodes import Node
 from lmsel.formula.sample import Sample
 from lmsel.formula.terms import CodedTerm, Formula, Term, code_terms
-from lmsel.formula.values import Factor
+from lmsel.formula.values import Factor, check_cells
 from lmsel.labels import labels
 from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats, Ints
@@ -23,7 +22,6 @@ from lmsel.numerics.triangle import Triangle
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-MAX_CELLS = 1_000_000_000
 _REMEMBERED_FACTORS = 3
 
 
@@ -186,11 +184,7 @@ class Design:
     @property
     def X(self) -> Floats:
         """The whole matrix, not to be changed. Prefer `total` and `per_row`, which need no room."""
-        if self.nobs * self.width > MAX_CELLS:
-            raise LmselError(
-                f"A matrix of {self.nobs:,} rows and {self.width:,} columns is past the limit of "
-                f"{MAX_CELLS:,} numbers."
-            )
+        check_cells(self.nobs, self.width)
         return (
             self.first_block if self.is_small else self.sample.block(self.layout, 0, self.nobs)
         ).X

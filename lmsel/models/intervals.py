@@ -97,7 +97,7 @@ def _columns(fit: Fit, parm: str | int | Iterable[str | int]) -> Ints:
         **{name: range(j, j + 1) for j, name in enumerate(design.names)},
     }
     columns: list[int] = []
-    for item in [parm] if isinstance(parm, str) or not isinstance(parm, Iterable) else parm:
+    for item in [parm] if isinstance(parm, str) or not np.iterable(parm) else parm:
         if isinstance(item, str):
             if item not in known:
                 hint = suggestion(item, known) or f" It has {listing(design.names)}."

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import special
 
 from lmsel.errors import LmselError, check_count, warn
-from lmsel.formula.design import MAX_CELLS
+from lmsel.formula.values import MAX_CELLS
 from lmsel.labels import labels
 from lmsel.models.families import GammaFamily, Poisson
 from lmsel.models.fit import Fit

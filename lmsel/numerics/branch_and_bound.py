@@ -13,12 +13,12 @@ their size are handed back to be scored exactly.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
-import numba
 import numpy as np
 
 from lmsel.numerics.arrays import Bools, Floats, Ints
+from lmsel.numerics.compiled import cached
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -39,7 +39,7 @@ def _compiled(function: Function) -> Function:
     # Sums may be reordered, which the allowance for rounding covers; infinities must be respected.
     # Nothing here allocates, and counting references to arrays would take a third of the time.
     options = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False}
-    return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
+    return cached(function, **options)
 
 
 class Cholesky(NamedTuple):

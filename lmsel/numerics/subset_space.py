@@ -230,7 +230,8 @@ class BestByCriterion(Leaderboard):
         losses = self._losses_that_tie()
         # The criterion may be too coarse to tell near losses apart, but at one rank they decide.
         losses[model.rank] = model.loss
-        self.limits = np.where(losses > self.exact, losses * (1 + TIE), -np.inf)
+        with np.errstate(over="ignore"):  # under a huge penalty, any loss at a lower rank wins
+            self.limits = np.where(losses > self.exact, losses * (1 + TIE), -np.inf)
 
     def promise(self, candidates: Sequence[Node]) -> Floats:
         losses = np.maximum(super().promise(candidates), self.exact)

@@ -57,7 +57,8 @@ class Scope:
 
 def read_scope(design: Design, scope: Any, direction: str | None) -> Scope:
     """Read `step`'s arguments, with R's defaults."""
-    direction = direction or ("backward" if scope is None else "both")
+    if direction is None:
+        direction = "backward" if scope is None else "both"
     check_choice("direction", direction, ("both", "backward", "forward"))
     ends = scope if isinstance(scope, Mapping) else {"upper": scope}
     if unknown := ends.keys() - {"lower", "upper"}:

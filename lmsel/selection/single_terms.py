@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lmsel.assessment.criteria import extractAIC
-from lmsel.errors import LmselError, check_choice, check_number, listing
+from lmsel.errors import LmselError, check_number, check_optional, listing
 from lmsel.labels import labels
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
@@ -97,9 +97,7 @@ def drop1(fit: Fit, scope: Any = None, *, test: str | None = None, k: float = 2)
 def _table(
     fit: Fit, position: Position, options: Neighbours, names: list[str], test: str | None, k: float
 ) -> pd.DataFrame:
-    test = None if test == "none" else test
-    if test is not None:
-        check_choice("test", test, ("F", "Chisq", "LRT"))
+    test = check_optional("test", test, ("F", "Chisq", "LRT"))
     if position.pool.design.nobs != fit.nobs:
         fit = fit.estimator(position.design()).chosen_by(fit.procedure)
     check_testable(fit)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.errors import LmselError, check_choice, check_count, check_number
+from lmsel.errors import LmselError, check_choice, check_count, check_flag, check_number
 from lmsel.formula.building import widen
 from lmsel.formula.design import Design
 from lmsel.models.families import Family
@@ -146,9 +146,11 @@ def step(
     >>> step(lm("y ~ .", datasets.load("diabetes")), criterion="BIC").formula
     'y ~ sex + bmi + map + tc + ldl + ltg'
     """
-    criterion = criterion or "AIC"
+    criterion = "AIC" if criterion is None else criterion
     check_choice("criterion", criterion, STEP_CRITERIA)
-    k = check_number("k", k)
+    k, trace = check_number("k", k), check_flag("trace", trace)
+    enter = check_number("enter", enter, 1e-300, 1)
+    remove = check_number("remove", remove, 1e-300, 1)
     if k != 2 and criterion != "AIC":
         raise LmselError(f"k is the penalty of AIC, and cannot be combined with {criterion!r}.")
     if criterion != "pvalue" and (enter, remove) != (0.05, 0.10):
@@ -161,7 +163,7 @@ def step(
         criterion=criterion,
         k=k,
         steps=check_count("steps", steps, least=0),
-        enter=check_number("enter", enter, 1e-300, 1),
-        remove=check_number("remove", remove, 1e-300, 1),
+        enter=enter,
+        remove=remove,
     )
     return announced(search(design, fit, trace=trace))

@@ -152,8 +152,9 @@ def best_subset(
         if criterion != "Cp":
             raise LmselError("sigma2 is for criterion='Cp'.")
         setting = check_number("sigma2", sigma2)
+    check_choice("rule", rule, ("min", "1se"))
     given = any(option is not None for option in (folds, groups, stratify, validation))
-    if criterion != "cv" and (given or (loss, rule) != ("deviance", "min")):
+    if criterion != "cv" and (given or (str(loss), rule) != ("deviance", "min")):
         raise LmselError(
             "folds, groups, stratify, validation, loss and rule are for criterion='cv'."
         )
@@ -229,7 +230,7 @@ def _forced_terms(formula: Formula, force_in: object) -> frozenset[Term]:
     if force_in is None:
         return frozenset()
     known = dict(zip(formula.labels, formula.terms, strict=True))
-    many = isinstance(force_in, Iterable) and not isinstance(force_in, str)
+    many = np.iterable(force_in) and not isinstance(force_in, str)
     forced: set[Term] = set()
     for text in force_in if many else [force_in]:  # type: ignore[attr-defined]
         if not isinstance(text, str):

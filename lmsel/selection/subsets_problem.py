@@ -171,7 +171,7 @@ class SubsetProblem:
         if isinstance(self.family, Gaussian):
             return self.design.nobs * np.log(deviance)
         if isinstance(self.family, GammaFamily):
-            shape = self.weight / deviance
+            shape = self.weight / np.maximum(deviance, 1e-200)  # a perfect fit stays finite
             return np.asarray(
                 2 * self.weight * (special.gammaln(shape) - shape * (np.log(shape) - 1))
             )

@@ -132,7 +132,7 @@ def cv_step(
     check_likelihood(fit.family)
     given = None
     if k is not None:
-        given = np.unique([check_number("k", value) for value in np.ravel(k).tolist()])[::-1]
+        given = np.unique([check_number("k", value) for value in np.array(k, object).flat])[::-1]
         if not len(given):
             raise LmselError("k must hold at least one penalty.")
     scoring = Validation.of(
