@@ -142,7 +142,7 @@ class TestOnACluster:
         assert len(passes) == 2
         for lazy, expected in results:
             assert dask.is_dask_collection(lazy)
-            close(lazy, expected)
+            close(lazy, expected.reindex(DATA.index))
         close(ours.predict(DATA[:9]), theirs.predict(DATA[:9]))
 
     def test_glm(self):
@@ -162,7 +162,7 @@ class TestOnACluster:
         assert len(passes) == 3
         same_validation(result, reference)
         for name in ("losses", "predictions", "folds"):
-            close(getattr(result, name), getattr(reference, name))
+            close(getattr(result, name).astype(float), getattr(reference, name).reindex(DATA.index))
 
     @pytest.mark.parametrize("name", ["lasso", "ridge"])
     def test_tuned_penalties_take_two_passes(self, name, passes):
@@ -202,6 +202,26 @@ class TestOnACluster:
         close(result.losses.mean().compute(), result.estimate)
         with pytest.raises(LmselError, match="categorize"):
             lm("y ~ as.numeric(g)", frame)
+
+    def test_results_line_up_with_files_that_are_each_numbered_from_0(self, tmp_path):
+        data = DATA.assign(x=DATA.x.mask(DATA.index < 100))  # no row of the first file is used
+        for number, start in enumerate(range(0, N, 100)):
+            data[start : start + 100].to_parquet(tmp_path / f"{number}.parquet", index=False)
+        frame = dd.read_parquet(tmp_path)
+        ours, theirs = (lm("y ~ x + g", rows, weights="k") for rows in (frame, data))
+        residuals = theirs.residuals.reindex(data.index).to_numpy()
+        close((frame.y - ours.fitted).compute(), residuals)
+        close((frame.y - ours.predict(frame)).compute(), residuals)
+        close(frame.assign(e=ours.residuals)[["z", "e"]].compute().e, residuals)
+        for options in ({}, {"weights": "k + fold"}):
+            bands = theirs.predict(frame, interval="prediction", **options).compute()
+            close(bands, theirs.predict(data, interval="prediction", **options).to_numpy())
+
+    def test_compare_by_cross_validation(self):
+        ours, theirs = both(
+            lambda d: lmsel.compare([lm("y ~ z", d), lm("y ~ z + v", d)], folds="fold").table
+        )
+        close(ours[["CV", "CV_se"]], theirs[["CV", "CV_se"]])
 
     def test_resampling_in_memory_through_joblib(self, client):
         fit = step(lm("y ~ x + z + u + v", DATA))
@@ -356,6 +376,13 @@ class TestRandomFolds:
         assert np.ptp(folds.value_counts()) <= 1 and folds.nunique() == 7
         assert folds.equals(again.folds.compute()) and not folds.equals(other.folds.compute())
         same_validation(ours, cv_glm(lm("y ~ x + z", DATA), folds=folds))
+
+    def test_results_line_up_with_a_frame_after_set_index(self, tmp_path):
+        for number, start in enumerate(range(0, N, 100)):
+            DATA[start : start + 100].reset_index().to_parquet(tmp_path / f"{number}.parquet")
+        frame = dd.read_parquet(tmp_path).set_index("index")
+        result = cv_glm(lm("y ~ x", frame), K=3, seed=1)
+        close(((frame.y - result.predictions) ** 2).mean().compute(), result.estimate)
 
     def test_repeats(self):
         ours = cv_glm(lm("y ~ x", FRAME), K=3, repeats=2, seed=1)

@@ -98,7 +98,7 @@ def predict(
     from lmsel.formula.partitioned.building import map_new_rows
 
     names = ["fit", *["lwr", "upr"] * bool(interval), *["se_fit"] * bool(se_fit)]
-    return map_new_rows(fit.design, newdata, on_new_rows, names)
+    return map_new_rows(fit.design, newdata, on_new_rows, names, weights)
 
 
 class _Predictor(NamedTuple):

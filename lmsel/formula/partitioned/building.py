@@ -104,20 +104,29 @@ def _sample(
 
 
 def map_new_rows(
-    design: Design, newdata: Any, function: Callable[[Design, pd.DataFrame], Any], names: list[str]
+    design: Design,
+    newdata: Any,
+    function: Callable[[Design, pd.DataFrame], Any],
+    names: list[str],
+    weights: Any,
 ) -> Any:
     """Lazily apply a function of the design, without its rows, and each partition of new data.
 
-    It gives a frame with the columns `names`, or a series if there is one.
+    It gives a frame with the columns `names`, or a series if there is one. It sees the columns of
+    the predictors, of `weights` and of the design's weights.
     """
     table, detached = PartitionedTable(newdata), design.detached()
     options = detached.sample.encoding.options
-    nodes = nodes_in_use(replace(design.formula, response=None))
-    check_names(nodes, table, options)
+    predictors = replace(design.formula, response=None)
+    check_names(nodes_in_use(predictors), table, options)
+    # Given every column, Dask would cut the result and the frame's own columns differently.
+    columns = columns_for(predictors, Options(weights if isinstance(weights, str) else None), table)
+    if isinstance(options.weights, str):
+        columns |= {options.weights}
     blank: Any = pd.DataFrame(index=table.blank.frame.index, columns=names, dtype=float)
     blank = blank[names[0]] if len(names) == 1 else blank
     return table.lazily(
-        table.names,
+        columns,
         lambda part: function(detached, part.table.frame) if part.table.size else blank,
         blank,
     )

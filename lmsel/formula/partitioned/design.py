@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
@@ -18,8 +17,8 @@ from lmsel.formula.partitioned.table import (
     Partition,
     PartitionedTable,
     Request,
-    numbered_partitions,
     refuse_to_collect,
+    with_fixed_partitions,
 )
 from lmsel.formula.sample import Sample
 from lmsel.formula.terms import CodedTerm, Formula
@@ -171,8 +170,9 @@ class PartitionedDesign(Design):
         read, blank = self.reader, function(self._head).iloc[:0]
 
         def of_partition(partition: Partition) -> Any:
-            part = read(partition)
-            return function(part) if part else blank
+            if part := read(partition):
+                return _on_every_row(function(part), part.sample.rows, partition)
+            return _on_every_row(blank, [], partition)
 
         return self.sample.table.lazily(self.sample.selection.columns, of_partition, blank)
 
@@ -186,32 +186,26 @@ class PartitionedDesign(Design):
         dtype: type = float,
     ) -> Any:
         """Give a lazy series, or a frame of several, from a function of each fold's rows."""
-        whole = self.reader
         readers = [[(fold.reader, function) for fold, function in folds] for folds in columns]
 
-        def labelled(values: Any, index: "pd.Index[Any]") -> Any:
-            if len(values) == 1:
-                return pd.Series(values[0], index=index, name=name)
-            return pd.DataFrame(values.T, index=index).rename_axis(columns="repeat")
+        def labelled(values: Floats, index: "pd.Index[Any]") -> Any:
+            frame = pd.DataFrame(values.T, index=index).astype("Int64" if dtype is int else float)
+            return (
+                frame[0].rename(name) if len(values) == 1 else frame.rename_axis(columns="repeat")
+            )
 
-        blank = labelled(np.empty((len(columns), 0), dtype), self.sample.census.head.index[:0])
+        blank = labelled(np.empty((len(columns), 0)), self.sample.census.head.index[:0])
 
         def of_partition(partition: Partition) -> Any:
-            if (design := whole(partition)) is None:
-                return blank
-            values: Any = np.empty((len(readers), partition.table.size), dtype)
+            values = np.full((len(readers), partition.table.size), np.nan)
             for column, folds in zip(values, readers, strict=True):
                 for read, function in folds:
                     if part := read(partition):
                         column[part.sample.rows] = part.per_row(function)
-            return labelled(values[:, design.sample.rows], design.sample.index)
+            return labelled(values, partition.table.frame.index)
 
         names = {n for folds in readers for read, _ in folds for n in read.selection.columns}
-        result = self.sample.table.lazily(names, of_partition, blank)
-        parts, known = numbered_partitions(result), self.sample.table.source.divisions
-        return dd.from_delayed(
-            parts, blank, known if len(known) == len(parts) + 1 and known[0] is not None else None
-        )
+        return with_fixed_partitions(self.sample.table.lazily(names, of_partition, blank))
 
     @lazy
     def origin(self) -> "Origin":
@@ -223,6 +217,15 @@ class PartitionedDesign(Design):
 
     def _factor_rows(self) -> Triangle:
         return self.origin.restore(self.summed(self.origin.factor))
+
+
+def _on_every_row(result: Any, rows: Any, partition: Partition) -> Any:
+    """Give NaN to the rows left out, so that the result lines up with the frame by position.
+
+    Labels could not line it up: they repeat when Dask joins files that are each numbered from 0.
+    """
+    index = partition.table.frame.index
+    return result.set_axis(rows).reindex(range(len(index))).set_axis(index)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from lmsel.numerics.threads import serial_blas
 T = TypeVar("T")
 
 _FAN_IN = 8
+_NO_JOINING = {"optimization.tune.active": False}
 
 
 def refuse_to_collect(*_: Any, **__: Any) -> NoReturn:
@@ -103,8 +104,16 @@ def _visit(frame: pd.DataFrame, pickled: bytes, partition_info: Any = None) -> A
 
 def numbered_partitions(collection: Any) -> list[Any]:
     """Give the delayed partitions, whose numbers do not depend on the columns that are read."""
-    with dask.config.set({"optimization.tune.active": False}):
+    with dask.config.set(_NO_JOINING):
         return list(collection.to_delayed())
+
+
+def with_fixed_partitions(collection: Any) -> Any:
+    """Give the same series or frame, in partitions that no later optimisation can change."""
+    with dask.config.set(_NO_JOINING):
+        plan = collection.optimize()  # after a set_index, this can move the divisions
+    divisions = plan.divisions if plan.known_divisions else None
+    return dd.from_delayed(plan.to_delayed(optimize_graph=False), collection._meta, divisions)
 
 
 def run_pass(requests: Sequence[Request]) -> list[Any]:
