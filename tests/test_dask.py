@@ -68,7 +68,8 @@ def client():
 
 @pytest.fixture
 def cluster(client):
-    with dask.config.set(scheduler=client):
+    # A client in the configuration could not be pickled for a restarted worker.
+    with client.as_current(), dask.config.set(scheduler="distributed"):
         yield client
 
 
@@ -253,7 +254,7 @@ class TestOnACluster:
         assert not fuse.exists()
         assert again.coef.equals(start.coef)
         assert cv_glm(again, K=3, seed=1).estimate == before.estimate
-        client.wait_for_workers(2, timeout=60)  # closing during the restart can hang
+        client.wait_for_workers(2, timeout=60)
         assert workers - set(client.run(os.getpid).values())
 
 
