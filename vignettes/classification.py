@@ -67,7 +67,8 @@ print(odds.round(1))
 
 # %% [markdown]
 # If these probabilities were the true ones, the best possible rule would still be wrong whenever
-# the less likely outcome came up. That floor is the Bayes rate.
+# the less likely outcome came up. That floor is the Bayes rate. It bounds the expected error, so a
+# rate measured on 53 patients can fall below it, as those above do.
 
 # %%
 floor = bayes_rate(chosen.fitted)

@@ -45,7 +45,7 @@ print(errors.picks)
 # ## A perfect fit
 #
 # Thirty coefficients pass through all 30 points, and `lagrange` gives that curve directly. It has
-# no error yesterday. Between the outer points, it is wrong by thousands of times the noise.
+# no error yesterday. Between the outer points it is wrong by thousands, where the noise is 0.01.
 
 # %%
 interpolant = lagrange(data["x"], yesterday["y"])
