@@ -9,6 +9,7 @@ from lmsel.models.families import RESIDUAL_TYPES
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
 from lmsel.models.likelihood import LogLik
+from lmsel.models.partial import partial_residuals
 from lmsel.models.sandwich import robust_vcov
 
 
@@ -48,13 +49,14 @@ def fitted(fit: Fit) -> "pd.Series[float]":
     return check_fit(fit).fitted
 
 
-def residuals(fit: Fit, *, type: str | None = None) -> "pd.Series[float]":
+def residuals(fit: Fit, *, type: str | None = None) -> Any:
     """Give the residuals.
 
     Parameters
     ----------
-    type : {"deviance", "pearson", "working", "response"}, optional
-        By default response residuals for `lm` and deviance residuals for `glm`.
+    type : {"deviance", "pearson", "working", "response", "partial"}, optional
+        By default response residuals for `lm` and deviance residuals for `glm`. Partial residuals
+        come as a frame, with a column for each term.
 
     Examples
     --------
@@ -65,7 +67,9 @@ def residuals(fit: Fit, *, type: str | None = None) -> "pd.Series[float]":
     check_fit(fit)
     if type is None:
         return fit.residuals
-    check_choice("type", type, RESIDUAL_TYPES)
+    check_choice("type", type, (*RESIDUAL_TYPES, "partial"))
+    if type == "partial":
+        return partial_residuals(fit)
     return fit.design.series(fit.residual_function(type), "residuals")
 
 

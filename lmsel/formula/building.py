@@ -39,20 +39,28 @@ def build_design(
     needs_response: bool = True,
 ) -> Design:
     """Give the design of a formula on the rows of the data that are complete for it."""
-    if env is not None and not isinstance(env, Mapping):
-        raise LmselError(f"env must be a dict of constants and functions, not {env!r}.")
-    table = read_table(data)
+    options, table = read_options(weights, subset, contrasts, env), read_table(data)
     expanded = read_formula(formula, table.names)
     if needs_response and expanded.response is None:
         raise LmselError(f"The formula needs a response, as in 'y {expanded.text}'.")
-    options = Options(_own(weights), _own(subset), _own(contrasts), _own(env or {}))
     design = design_on(table, expanded, options)
-    if isinstance(contrasts, Mapping):
-        # A column outside the model may yet join it, through step or update.
-        allowed = {*table.names} - {*expanded.predictors} | design.factors.keys()
-        if unknown := contrasts.keys() - allowed:
-            raise LmselError(f"contrasts names {listing(unknown)}: not a factor of the model.")
+    check_contrasts(contrasts, design)
     return design
+
+
+def read_options(weights: Any, subset: Any, contrasts: Any, env: Any) -> Options:
+    """Take the user's options, safe from later changes."""
+    if env is not None and not isinstance(env, Mapping):
+        raise LmselError(f"env must be a dict of constants and functions, not {env!r}.")
+    return Options(_own(weights), _own(subset), _own(contrasts), _own(env or {}))
+
+
+def check_contrasts(contrasts: Any, design: Design) -> None:
+    """Refuse contrasts for anything but a factor, or a column that may yet join the model."""
+    if isinstance(contrasts, Mapping):
+        outside = {*design.sample.encoding.table.names} - {*design.formula.predictors}
+        if unknown := contrasts.keys() - outside - design.factors.keys():
+            raise LmselError(f"contrasts names {listing(unknown)}: not a factor of the model.")
 
 
 def is_partitioned(data: object) -> bool:

@@ -91,7 +91,7 @@ class _Constant:
     value: Any
 
 
-class _ExpressionError(LmselError):
+class ExpressionError(LmselError):
     """An error that already names the expression where it arose."""
 
 
@@ -113,13 +113,13 @@ class _Evaluator:
                 return self.value(node.inner)
         try:
             return self._compute(node)
-        except _ExpressionError:
+        except ExpressionError:
             raise
         except (ValueError, TypeError, ArithmeticError, AttributeError, IndexError) as error:
             # Python names the function as it is defined, which is not what the formula calls it.
             reason = re.sub(r"^\S+\(\) (?=takes|got|missing)", "The function ", str(error))
             reason = reason.replace("function missing", "function is missing")
-            raise _ExpressionError(f"In {abridged(node.text)}: {reason}") from error
+            raise ExpressionError(f"In {abridged(node.text)}: {reason}") from error
 
     def _compute(self, node: Node) -> Any:
         match node:

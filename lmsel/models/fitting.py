@@ -6,8 +6,15 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from lmsel.errors import LmselError, warn
-from lmsel.formula.building import apply_to, build_design, design_on, read_table
+from lmsel.errors import LmselError, check_choice, warn
+from lmsel.formula.building import (
+    apply_to,
+    build_design,
+    check_contrasts,
+    design_on,
+    read_options,
+    read_table,
+)
 from lmsel.formula.design import Design
 from lmsel.formula.terms import read_formula
 from lmsel.models.families import Binomial, Family, FamilyLike, as_family
@@ -113,8 +120,8 @@ def glm(
         return announced(estimator_for(distribution)(design))
 
 
-def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None) -> Fit:
-    """Refit with a changed formula or other data, keeping the family and all options.
+def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: Any) -> Fit:
+    """Refit with a changed formula, data or options, keeping the family and all else.
 
     Parameters
     ----------
@@ -124,6 +131,8 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None) -> Fit:
         The new formula, where ``.`` stands for that side of the old one.
     data
         Other data. By default, the fit's own, including rows that it had to leave out.
+    **options
+        New values for `weights`, `subset`, `contrasts` or `env`. None removes one.
 
     Examples
     --------
@@ -135,8 +144,14 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None) -> Fit:
     encoding = check_fit(fit).design.sample.encoding
     table = encoding.table if data is None else read_table(data)
     changed = read_formula(formula, table.names, fit.design.formula)
+    settings = vars(encoding.options)
+    for option in options:
+        check_choice("An option of update", option, settings)
     with serial_blas:
-        design = design_on(table, changed.with_terms(changed.terms), encoding.options)
+        design = design_on(
+            table, changed.with_terms(changed.terms), read_options(**settings | options)
+        )
+        check_contrasts(options.get("contrasts"), design)
         check_response(design, fit.family)
         return announced(fit.refit(design))
 
