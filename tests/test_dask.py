@@ -210,7 +210,7 @@ class TestOnACluster:
         for number, start in enumerate(range(0, N, 100)):
             data[start : start + 100].to_parquet(tmp_path / f"{number}.parquet", index=False)
         frame = dd.read_parquet(tmp_path)
-        ours, theirs = (lm("y ~ x + g", rows, weights="k") for rows in (frame, data))
+        ours, theirs = (lm("y ~ x + z + v + w + g", rows, weights="k") for rows in (frame, data))
         residuals = theirs.residuals.reindex(data.index).to_numpy()
         close((frame.y - ours.fitted).compute(), residuals)
         close((frame.y - ours.predict(frame)).compute(), residuals)

@@ -119,7 +119,6 @@ def map_new_rows(
     options = detached.sample.encoding.options
     predictors = replace(design.formula, response=None)
     check_names(nodes_in_use(predictors), table, options)
-    # Given every column, Dask would cut the result and the frame's own columns differently.
     columns = columns_for(predictors, Options(weights if isinstance(weights, str) else None), table)
     if isinstance(options.weights, str):
         columns |= {options.weights}

@@ -78,7 +78,9 @@ class PartitionedTable(Table):
         self, columns: Collection[str], function: Callable[[Partition], Any], meta: Any
     ) -> Any:
         """Give the Dask series or frame of a function of each partition's `columns`."""
-        labels = [label for label in self.source.columns if str(label) in columns]
+        # Dask drops a selection that is in the file's order. It then reads the frame's own columns
+        # apart, in other partitions, and cannot combine them with the result.
+        labels = [label for label in self.source.columns[::-1] if str(label) in columns]
         # As bytes, the function is neither searched for collections nor hashed piece by piece.
         pickled = io.BytesIO()
         _RowlessPickler(pickled).dump((function, np.geterr()))
