@@ -38,7 +38,7 @@ plugins:
               - "!^_"
               - "!_function$"
               - "!^(as_refit|beta|best_position|by_columns?|chosen_by|covariance_root|estimator)$"
-              - "!^(heading|is_glm|kept|needs_estimable_rows|origin|procedure|refit|rows|search)$"
+              - "!^(heading|is_glm|kept|needs_estimable_rows|origin|procedure|rows|search)$"
             heading_level: 3
             line_length: 96
             members_order: source

@@ -88,10 +88,6 @@ class Fit(Displayed):
         vars(chosen).update(findings, procedure=procedure)
         return chosen
 
-    def refit(self, design: Design) -> "Fit":
-        """Fit other terms or data in the same way, for `update`."""
-        return self.estimator(design)
-
     def as_refit(self) -> Refit:
         return Refit(self.design, self.beta, self.family)
 

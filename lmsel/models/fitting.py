@@ -14,9 +14,12 @@ from lmsel.formula.building import (
     design_on,
     read_options,
     read_table,
+    widen,
 )
 from lmsel.formula.design import Design
-from lmsel.formula.terms import read_formula
+from lmsel.formula.syntax import formula_text
+from lmsel.formula.terms import Formula, read_formula
+from lmsel.models.amendment import Amended
 from lmsel.models.families import Binomial, Family, FamilyLike, as_family
 from lmsel.models.fit import Fit
 from lmsel.models.generalised import estimator_for
@@ -126,7 +129,8 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
     Parameters
     ----------
     fit
-        The fit to start from. If a search chose it, the search is not repeated.
+        The fit to start from. If a search chose it and only its terms change, the result keeps to
+        the search's rows, and `cv_glm` repeats the search and then the change.
     formula
         The new formula, where ``.`` stands for that side of the old one.
     data
@@ -143,17 +147,26 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
     """
     encoding = check_fit(fit).design.sample.encoding
     table = encoding.table if data is None else read_table(data)
-    changed = read_formula(formula, table.names, fit.design.formula)
-    settings = vars(encoding.options)
+    before, settings = fit.design.formula, vars(encoding.options)
     for option in options:
         check_choice("An option of update", option, settings)
+    changed = read_formula(formula, table.names, before)
+    after = changed.with_terms(changed.terms)
+    keeps_choice = fit.selected and changed.written is None  # the right side has a dot
     with serial_blas:
-        design = design_on(
-            table, changed.with_terms(changed.terms), read_options(**settings | options)
-        )
+        if keeps_choice and data is None and not options and _same_outcome(before, after):
+            amended = Amended(fit.procedure, before, formula_text(formula))
+            design = widen(fit.design, after).with_formula(after)
+            return announced(fit.estimator(design).chosen_by(amended))
+        design = design_on(table, after, read_options(**settings | options))
         check_contrasts(options.get("contrasts"), design)
         check_response(design, fit.family)
-        return announced(fit.refit(design))
+        return announced(fit.estimator(design))
+
+
+def _same_outcome(first: Formula, second: Formula) -> bool:
+    assert first.response and second.response
+    return first.response.text == second.response.text and first.offsets == second.offsets
 
 
 def model_matrix(
