@@ -61,7 +61,7 @@ def read_subset(table: Table, options: Options) -> Ints | None:
             and not is_mask
             and ((positions >= 0) & (positions < table.size)).all()
         ):
-            return positions.astype(np.intp)
+            return np.array(positions, dtype=np.intp)
     else:
         column = read_per_row(subset, "subset", table, options)
         if isinstance(column, Factor) and column.kind == "logical":
