@@ -59,7 +59,8 @@ class Loss:
     def __call__(self, y: Floats, mu: Floats) -> Floats:
         match self.choice:
             case "squared":
-                return (y - mu) ** 2
+                with np.errstate(over="ignore"):  # a prediction that far out is infinitely wrong
+                    return (y - mu) ** 2
             case "absolute":
                 return np.abs(y - mu)
             case "deviance":

@@ -266,7 +266,8 @@ def _from_scratch(rows: Rows, family: Family, precision: float) -> Optimum:
 
 
 def _from_constant(rows: Rows, family: Family, precision: float) -> Optimum | None:
-    attempts = (_newton(rows, family, start, precision) for start in _constant_starts(rows, family))
+    starts = (start for start in _constant_starts(rows, family) if np.isfinite(start).all())
+    attempts = (_newton(rows, family, start, precision) for start in starts)
     return next(filter(None, attempts), None)
 
 

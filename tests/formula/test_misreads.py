@@ -10,10 +10,10 @@ from lmsel import (
     LmselError,
     LmselWarning,
     binomial,
+    gaussian,
     glm,
     lm,
     model_matrix,
-    regsubsets,
     step,
     summary,
 )
@@ -113,9 +113,14 @@ def test_errors_speak_of_the_formula(term, message):
 def test_a_path_in_place_of_a_fit_and_a_misspelt_choice_get_hints():
     data = {"y": Y, "x": Y[::-1]}
     with pytest.raises(LmselError, match=r"take a fit with \.best"):
-        summary(regsubsets("y ~ x", data))
+        summary(step(lm("y ~ x", data)).path)
     with pytest.raises(LmselError, match="Did you mean 'BIC'"):
         step(lm("y ~ x", data), criterion="bic")
+
+
+def test_a_log_link_on_zeros_has_finite_coefficients_and_a_warning():
+    with pytest.warns(LmselWarning):
+        assert np.isfinite(glm("y ~ 1", {"y": [0, 0]}, gaussian(link="log")).coef).all()
 
 
 @pytest.mark.parametrize("family", ["Gamma", binomial(link="log")])
