@@ -89,6 +89,12 @@ def test_any_value_of_any_argument(name):
                 unless_refused(call, name, FIT, FIT.formula, PLAIN, **change)
 
 
+@pytest.mark.parametrize("method", ["model", "best"])
+def test_any_argument_of_a_path(method):
+    pick = getattr(step(FIT).path, method)
+    assert any([unless_refused(pick, value) for value in strategies.ODD_VALUES])  # noqa: C419
+
+
 DEGENERATE = {
     "one row": ("y ~ x", PLAIN.head(1)),
     "no coefficients": ("y ~ 0", PLAIN.head(6)),

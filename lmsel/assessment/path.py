@@ -76,7 +76,7 @@ class Path(Displayed):
     def model(self, row: Hashable) -> Fit:
         """Give the fit of one row, by its label or position."""
         index = self._table.index
-        if row in index and index.is_unique:
+        if isinstance(row, Hashable) and row in index and index.is_unique:
             position = int(index.get_indexer([row])[0])  # type: ignore[arg-type]
         elif isinstance(row, int | np.integer) and -len(index) <= row < len(index):
             position = int(row) % len(index)
@@ -86,7 +86,9 @@ class Path(Displayed):
 
     def best(self, criterion: str | None = None) -> Fit:
         """Give the fit that a criterion prefers; by default, the search's own."""
-        criterion = criterion or self.criterion
+        criterion = self.criterion if criterion is None else criterion
+        if not isinstance(criterion, str):
+            raise LmselError(f"criterion must be a name, such as 'BIC', not {criterion!r}.")
         return self._picked(self.best_position(criterion), criterion)
 
     def best_position(self, criterion: str) -> int:
