@@ -83,7 +83,7 @@ class Table:
         return array.copy()
 
 
-def as_array(values: Any, what: str) -> Any:
+def as_array(values: Any, what: str) -> "np.ndarray[Any, Any]":
     """Give the user's values as a NumPy array."""
     try:
         return np.asarray(values)
