@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lmsel.display import Displayed, TextTable, abridged
-from lmsel.errors import LmselError
+from lmsel.errors import LmselError, counted
 from lmsel.formula.design import Design
 from lmsel.formula.values import check_cells
 from lmsel.lazy import lazy
@@ -334,4 +334,9 @@ class Fit(Displayed):
             yield "The fit did not converge."
         if self.optimal is False:
             yield "The search stopped before it proved that these terms are the best."
+        yield from self._remarks()
+
+    def _remarks(self) -> Iterator[str]:
+        if incomplete := self.design.sample.incomplete:
+            yield f"{counted(incomplete, 'incomplete row')} left out."
         yield from self.cautions

@@ -103,6 +103,21 @@ def _walk(R: Floats, board: Leaderboard) -> Iterator[Terms]:
         swept.move_to(swept.terms - {swept.best_deletion()})
         swept.move_to(swept.swap_while_it_helps())
         yield swept.terms
+    if board.by_rank:
+        yield from _single_moves(board)
+
+
+def _single_moves(board: Leaderboard) -> Iterator[Terms]:
+    """Try the best model's neighbours: a wide term can pay its way, yet not column by column."""
+    space, best = board.space, None
+    while best != (best := board.models[0].terms):
+        for term in range(len(space.columns)):
+            terms = board.models[0].terms
+            if term in terms:
+                if term in space.droppable(terms):
+                    yield terms - {term}
+            elif space.margins[term] <= terms and len(terms) < space.max_terms:
+                yield terms | {term}
 
 
 def good_subsets(R: Floats, board: Leaderboard) -> Iterator[Terms]:

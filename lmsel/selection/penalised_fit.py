@@ -184,7 +184,7 @@ class PenalisedFit(Fit):
     def _parts(self) -> Iterator[str | TextTable]:
         yield self.heading
         yield _nonzero(self.coef.to_frame())
-        yield from self.cautions
+        yield from self._remarks()
 
 
 class PenalisedSummary(Displayed):
