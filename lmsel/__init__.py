@@ -13,8 +13,6 @@ from lmsel.errors import LmselError, LmselWarning
 from lmsel.formula.polynomials import lagrange, poly
 from lmsel.generics import coef, deviance, fitted, hatvalues, logLik, nobs, residuals, summary, vcov
 from lmsel.models.aliasing import alias
-from lmsel.models.anova import anova
-from lmsel.models.collinearity import vif
 from lmsel.models.families import (
     Gamma,
     binomial,
@@ -26,17 +24,21 @@ from lmsel.models.families import (
 )
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import glm, lm, model_matrix, update
-from lmsel.models.influence import cooks_distance, dfbetas, dffits, rstandard, rstudent
-from lmsel.models.intervals import confint
+from lmsel.models.inference.anova import anova
+from lmsel.models.inference.collinearity import vif
+from lmsel.models.inference.influence import cooks_distance, dfbetas, dffits, rstandard, rstudent
+from lmsel.models.inference.intervals import confint
+from lmsel.models.inference.simulation import simulate
 from lmsel.models.prediction import predict
-from lmsel.models.simulation import simulate
 from lmsel.selection.confirmation import confirm
-from lmsel.selection.penalties import bridge, elastic_net, lasso, ridge
-from lmsel.selection.single_terms import add1, drop1
+from lmsel.selection.penalised.fitting import bridge, elastic_net, lasso, ridge
 from lmsel.selection.stability import stability
-from lmsel.selection.stepwise import step
-from lmsel.selection.subsets import best_subset, regsubsets
-from lmsel.selection.tuned_stepwise import cv_step
+from lmsel.selection.stepwise.search import step
+from lmsel.selection.stepwise.single_terms import add1, drop1
+from lmsel.selection.stepwise.tuned import cv_step
+from lmsel.selection.subsets.search import best_subset, regsubsets
+
+__version__ = "0.1.0"
 
 __all__ = [
     "AIC",

@@ -99,7 +99,7 @@ def test_the_callers_settings_are_left_alone(threads):
 
 
 def test_kernels_run_where_no_cache_can_be_written():
-    from lmsel.numerics.compiled import kernel
+    from lmsel.numerics.penalised.compiled import kernel
 
     scope = {}
     exec("def twice(x): return 2 * x", scope)  # with no file, Numba finds no folder for it either

@@ -28,7 +28,7 @@ from lmsel.plots.canvas import (
 from lmsel.plots.scores import COMPLEXITIES
 
 if TYPE_CHECKING:
-    from lmsel.selection.penalised_search import PenaltyPath
+    from lmsel.selection.penalised.search import PenaltyPath
 
 _NAMED_COLUMNS = 10
 _PALE_BLUE = "#9CC7E0"

@@ -30,7 +30,7 @@ from lmsel.plots.canvas import (
     short,
 )
 from lmsel.plots.scatter import MOST_POINTS, draw_points
-from lmsel.selection.penalised_fit import PenalisedFit
+from lmsel.selection.penalised.fit import PenalisedFit
 
 _GRID_SIZE = 400
 # How to take a row's fitted mean out of its response, and to put the curve's in. Under other links

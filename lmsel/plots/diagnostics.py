@@ -11,7 +11,7 @@ from scipy import special
 from lmsel.errors import LmselError, check_choice
 from lmsel.lazy import lazy
 from lmsel.models.fit import Fit
-from lmsel.models.influence import cooks_distance, rstandard
+from lmsel.models.inference.influence import cooks_distance, rstandard
 from lmsel.numerics.arrays import Floats
 from lmsel.plots.canvas import (
     BLUE,
@@ -26,7 +26,7 @@ from lmsel.plots.canvas import (
     short,
 )
 from lmsel.plots.scatter import draw_points, trend
-from lmsel.selection.penalised_fit import PenalisedFit
+from lmsel.selection.penalised.fit import PenalisedFit
 
 _PANELS = {
     "residuals": "Residuals against fitted",

@@ -11,8 +11,8 @@ from lmsel.errors import LmselError
 from lmsel.plots.canvas import names_of
 from lmsel.plots.contents import plot_coefficients, plot_inclusion_map
 from lmsel.plots.scores import Score, draw_by_complexity, draw_by_label, draw_by_name
-from lmsel.selection.penalised_search import PenaltyPath
-from lmsel.selection.step_path import StepPath
+from lmsel.selection.penalised.search import PenaltyPath
+from lmsel.selection.stepwise.path import StepPath
 from lmsel.selection.tuning import TuningPath
 
 _LOSSES = {

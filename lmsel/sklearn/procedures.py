@@ -11,10 +11,10 @@ from lmsel.formula.terms import read_formula
 from lmsel.models.families import FamilyLike
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit, glm, lm
-from lmsel.selection.penalties import bridge, elastic_net, lasso, ridge
-from lmsel.selection.stepwise import step
-from lmsel.selection.subsets import best_subset
-from lmsel.selection.tuned_stepwise import cv_step
+from lmsel.selection.penalised.fitting import bridge, elastic_net, lasso, ridge
+from lmsel.selection.stepwise.search import step
+from lmsel.selection.stepwise.tuned import cv_step
+from lmsel.selection.subsets.search import best_subset
 
 _BY_NAME: dict[str, Callable[..., Fit]] = {
     function.__name__: function

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import lmsel
-from lmsel.models.simulation import _gamma_dispersion
+from lmsel.models.inference.simulation import _gamma_dispersion
 from tests.reference import load_reference
 from tests.reference.cases import assert_close, assert_digest, case_id, fit_case
 

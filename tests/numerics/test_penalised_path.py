@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lmsel.numerics import updated_cholesky
-from lmsel.numerics.coordinate_descent import shrink
-from lmsel.numerics.penalised_losses import Deviance, SquaredError
-from lmsel.numerics.penalised_path import PathSolver
-from lmsel.numerics.penalty import Penalty
-from lmsel.numerics.proximal_newton import Responses
-from lmsel.numerics.ridge import Spectrum
+from lmsel.numerics.penalised import updated_cholesky
+from lmsel.numerics.penalised.coordinate_descent import shrink
+from lmsel.numerics.penalised.losses import Deviance, SquaredError
+from lmsel.numerics.penalised.path import PathSolver
+from lmsel.numerics.penalised.penalty import Penalty
+from lmsel.numerics.penalised.proximal_newton import Responses
+from lmsel.numerics.penalised.ridge import Spectrum
 
 
 def unit_columns(rng, count, rows, correlation=0.5):

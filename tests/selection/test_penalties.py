@@ -25,7 +25,7 @@ from lmsel import (
     ridge,
 )
 from lmsel.formula.design import Design
-from lmsel.numerics import penalised_losses
+from lmsel.numerics.penalised import losses as penalised_losses
 from tests.reference import load_reference
 
 GLMNET = load_reference("penalties")

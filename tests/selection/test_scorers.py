@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmsel import glm
-from lmsel.selection.stepwise import prepare
+from lmsel.selection.stepwise.search import prepare
 
 
 @pytest.mark.filterwarnings("ignore:.*separation")

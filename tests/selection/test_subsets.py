@@ -29,8 +29,8 @@ from lmsel import (
 from lmsel.formula.building import build_design
 from lmsel.formula.sample import Sample
 from lmsel.models.families import gaussian
-from lmsel.numerics import dive
-from lmsel.selection.subsets_problem import SubsetProblem
+from lmsel.numerics.subsets import dive
+from lmsel.selection.subsets.problem import SubsetProblem
 from tests.reference import load_reference
 
 DIABETES, DIABETES64 = datasets.load("diabetes"), datasets.load("diabetes64")

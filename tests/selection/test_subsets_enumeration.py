@@ -14,7 +14,7 @@ from lmsel import LmselWarning, best_subset, regsubsets
 from lmsel.formula.building import build_design
 from lmsel.models.families import as_family
 from lmsel.models.generalised import estimator_for
-from lmsel.numerics import dive, least_squares_subsets
+from lmsel.numerics.subsets import dive, least_squares
 
 
 def make_problem(seed, family, most_terms):
@@ -109,9 +109,9 @@ def test_least_squares(seed, monkeypatch):
     # Small problems would otherwise never pause, give branches away or split on a dependency.
     if seed % 2:
         monkeypatch.setattr(dive, "WORK_PER_STEP", 1_000)
-        monkeypatch.setattr(least_squares_subsets, "SUBSETS_PER_NODE", 0)
+        monkeypatch.setattr(least_squares, "SUBSETS_PER_NODE", 0)
     if seed % 5 == 0:
-        monkeypatch.setattr(least_squares_subsets, "FEW_TERMS", 0)
+        monkeypatch.setattr(least_squares, "FEW_TERMS", 0)
     check(seed, "gaussian", 12 if seed < 30 else 7)
 
 

@@ -1,0 +1,128 @@
+"""The anytime branch-and-bound search that least squares and generalised linear models share.
+
+Work is done in rounds. The jobs of a round see the leaderboard as it stood when the round began,
+and their results are merged in order, so the search is the same on any number of threads.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from lmsel.numerics.subsets.space import Extent, Leaderboard, Model, Node, Space, Terms
+from lmsel.numerics.threads import serial_blas
+from lmsel.progress import Progress
+
+JOBS_PER_ROUND = 32
+# A job holds about ten square matrices, so the widest problems run fewer at a time.
+_CELLS_PER_ROUND = 2**23
+
+
+class Job(Protocol):
+    """A part of the search that is not done yet."""
+
+    def extents(self, board: Leaderboard) -> Sequence[Extent]:
+        """Describe the models that are still to be explored."""
+
+    def advance(self, board: Leaderboard, waiting: int) -> "Step":
+        """Do a few milliseconds of work, without changing the board, while other jobs wait."""
+
+
+class Step(NamedTuple):
+    """What came of advancing a job."""
+
+    jobs: Sequence[Job] = ()  # new ones, of which the last is taken up first
+    paused: Job | None = None  # goes on in the next round
+    candidates: Sequence[Node] = ()  # single models that are worth scoring
+    models: Sequence[Model] = ()
+    doubtful: Sequence[Node] = ()  # models that could not be scored
+    visited: int = 1
+
+
+class Objective(Protocol):
+    """A loss that cannot rise when a model gains terms."""
+
+    space: Space
+    exact: float
+    """The loss of a perfect fit, after rounding."""
+    few_steps: int
+    """How many steps take a second or two."""
+
+    def root(self) -> Job:
+        """Give the job of searching the whole space."""
+
+    def score(self, terms: Terms) -> Model | None:
+        """Fit a subset, or give None if it is not admissible."""
+
+    def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[Terms]:
+        """Give subsets that are likely to be good; `urgent` if the search may be cut short."""
+
+    def map(self, advance: Callable[[Job], Step], jobs: Sequence[Job]) -> Iterable[Step]:
+        """Advance a round's jobs, together if that is faster."""
+
+
+class Outcome(NamedTuple):
+    """The best models, each with a bound on how far ahead an unexplored model could be."""
+
+    models: list[Model]
+    gaps: list[float]
+    steps: int
+
+
+@serial_blas
+def search(
+    objective: Objective,
+    board: Leaderboard,
+    time_limit: float = math.inf,
+    max_steps: float = math.inf,
+) -> Outcome:
+    """Fill the leaderboard, until it is proved best or the seconds or steps run out."""
+    deadline = time.monotonic() + time_limit
+    lanes = min(
+        max(_CELLS_PER_ROUND // (objective.space.triangle.width + 1) ** 2, 2), JOBS_PER_ROUND
+    )
+    frontier = [objective.root()]
+    unexplored: list[Extent] = []
+    n_steps = 0
+
+    def in_time() -> bool:
+        return time.monotonic() < deadline
+
+    def offer(terms: Terms) -> None:
+        if model := objective.score(terms):
+            board.offer(model)
+
+    def advance(job: Job) -> Step:
+        return job.advance(board, len(frontier)) if in_time() else Step(paused=job)
+
+    def merge(steps: list[Step]) -> None:
+        frontier.extend(job for step in steps for job in step.jobs)
+        frontier.extend(step.paused for step in steps if step.paused)
+        for step in steps:
+            unexplored.extend(map(board.extent, step.doubtful))
+            for model in step.models:
+                board.offer(model)
+        if candidates := [node for step in steps for node in step.candidates]:
+            for index in np.argsort(board.promise(candidates), kind="stable"):
+                if not in_time():
+                    unexplored.append(board.extent(candidates[index]))
+                elif board.admits(candidates[index]):
+                    offer(candidates[index].fixed)
+
+    with Progress("Nodes searched") as progress:
+        offer(objective.space.forced)
+        for terms in objective.guesses(board, min(time_limit, max_steps) < math.inf):
+            offer(terms)
+            progress.advance()
+            if not in_time():
+                break
+        while frontier and in_time() and n_steps < max_steps:
+            jobs, frontier = frontier[-lanes:], frontier[:-lanes]
+            steps = list(objective.map(advance, jobs))
+            merge(steps)
+            n_steps += len(steps)
+            progress.advance(sum(step.visited for step in steps))
+    unexplored += [extent for job in frontier for extent in job.extents(board)]
+    return Outcome(board.models, board.gaps(unexplored), n_steps)

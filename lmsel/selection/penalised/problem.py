@@ -1,0 +1,280 @@
+"""A penalty and a design, turned into the arrays that the solvers take."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lmsel.errors import LmselError, listing, warn
+from lmsel.formula.design import Design
+from lmsel.formula.terms import Term
+from lmsel.lazy import lazy
+from lmsel.models.families import Family
+from lmsel.numerics.arrays import Bools, Floats
+from lmsel.numerics.blocks import Block
+from lmsel.numerics.penalised.penalty import Penalty
+from lmsel.numerics.penalised.ridge import Spectrum, resolvable
+from lmsel.numerics.penalised.standardise import repeats, standardise
+from lmsel.numerics.threads import threaded_map
+from lmsel.numerics.triangle import NOISE, lengths
+from lmsel.selection.penalised.groups import term_groups
+
+if TYPE_CHECKING:
+    from lmsel.numerics.penalised.path import PathSolver
+
+GRID_SIZE = 100
+_SHRUNK = 1e-3  # A penalty that sets nothing to zero starts where this share of the fit is left.
+
+
+@dataclass(frozen=True, eq=False)
+class Shrinkage:
+    """All of a penalised objective but λ. P is ``alpha·|β|^q / q + (1 − alpha)·β² / 2``."""
+
+    name: str
+    family: Family
+    alpha: float
+    q: float
+    factors: Mapping[Term, float]
+    standardize: bool
+    by_column: bool
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the fitted values are linear in the response, as under Gaussian ridge."""
+        return self.alpha == 0 and self.family.is_least_squares
+
+
+class Problem:
+    """One design under one penalty, in standardised coordinates, whose coefficients are `theta`.
+
+    Least squares on more rows than columns reads only the design's triangle.
+    """
+
+    def __init__(self, shrinkage: Shrinkage, design: Design) -> None:
+        if not design.width:
+            raise LmselError("The formula has no columns to penalise.")
+        self.shrinkage, self.design = shrinkage, design
+        self._is_glm = not shrinkage.family.is_least_squares
+        if not self._is_glm and design.nobs > design.width:
+            R = design.triangle.R
+            self.weight = float(R[0, 0] ** 2) if design.intercept else design.sample.total_weight
+            X, y, root = R[:, :-1], R[:, -1], np.full(len(R), self.weight**-0.5)
+        else:
+            _, y, weights, offset, _ = design.outcome
+            self.weight = float(weights.sum())
+            X, y, root = design.X, y - offset, np.sqrt(weights / self.weight)
+        groups = [] if shrinkage.by_column else term_groups(design)
+        self.basis = standardise(X.T, root, intercept=design.intercept, groups=groups)
+        self._columns, self._root, self._level = self.basis.columns, root, 0.0
+        if self._is_glm:
+            self._columns /= root
+            return
+        self._y = y * root
+        if design.intercept:  # Taken out here, so that tolerances follow the response's spread.
+            self._level = float(self._columns[0] @ self._y)
+            self._y -= self._level * self._columns[0]
+            self._y *= lengths(self._y[:, None]) > NOISE * abs(self._level)
+
+    @lazy
+    def deviations(self) -> Floats:
+        """The standard deviation of each of the design's columns; a constant keeps its size."""
+        spreads = self.basis.spreads
+        if self.design.intercept:
+            return spreads
+        means = self.design.total(lambda block: block.weights @ block.X) / self.weight
+        share = 1 - (means / spreads) ** 2
+        return spreads * np.sqrt(np.where(share > 1e-13, share, 1.0))
+
+    @lazy
+    def penalty(self) -> Penalty:
+        design, shrinkage = self.design, self.shrinkage
+        factors = [shrinkage.factors.get(term, 1.0) for term in design.formula.terms]
+        weights = np.repeat([0.0, *factors], np.diff([0, *design.layout.edges]))
+        # The size, as the penalty measures it, of a standardised coefficient of one.
+        units = (self.deviations if shrinkage.standardize else 1.0) / self.basis.spreads
+        leads, ranks = np.ones(design.width, dtype=bool), np.ones(design.width)
+        for own, _, rotation in self.basis.rotations:
+            units[own] = 1.0
+            if shrinkage.alpha:  # Ridge is the same whether or not the basis is grouped.
+                leads[own[1:]], ranks[own[0]] = False, max(rotation.any(axis=1).sum(), 1)
+        with np.errstate(over="ignore", under="ignore"):
+            power = shrinkage.alpha * weights * np.sqrt(ranks) * _bounded(units**shrinkage.q)
+            square = (1 - shrinkage.alpha) * weights * _bounded(units**2)
+        starts = np.append(np.flatnonzero(leads), design.width)
+        return Penalty(starts, power[leads], square[leads], shrinkage.q)
+
+    @lazy
+    def spectrum(self) -> Spectrum | None:
+        """The decomposition that solves Gaussian ridge, or shortens a wide ridge of any family."""
+        count, rows = self._columns.shape
+        if self.shrinkage.alpha or not resolvable(self.penalty.square):
+            return None
+        if not self._is_glm:
+            return Spectrum.of(self._columns, self.penalty.square)
+        return (
+            Spectrum.of(self._columns * self._root, self.penalty.square) if count > rows else None
+        )
+
+    @lazy
+    def _solver(self) -> "PathSolver":
+        from lmsel.numerics.penalised.losses import Deviance, SquaredError
+        from lmsel.numerics.penalised.path import PathSolver
+        from lmsel.numerics.penalised.proximal_newton import MODELS, Responses
+
+        columns, penalty = self._columns, self.penalty
+        if penalty.q <= 1 == self.shrinkage.alpha:
+            # Copies could split a coefficient in any way, so the first takes it all, as in `lm`.
+            weights = np.repeat(penalty.power * (penalty.sizes == 1), penalty.sizes)
+            columns[repeats(columns, weights)] = 0
+        start = np.zeros(len(columns))
+        if not self._is_glm:
+            return PathSolver(columns, SquaredError(self._y), penalty, start)
+        family, shares = self.shrinkage.family, self._root**2
+        _, y, _, offset, _ = self.design.outcome
+        model = MODELS.index(f"{family.distribution} {family.link.name}")
+        responses = Responses(model, np.array(y), shares, np.array(offset))
+        if self.design.intercept:
+            mean = family.start(shares @ y, np.array(self.design.nobs))
+            start[0] = family.link.apply(mean) - shares @ offset
+        predictor = start[0] * columns[0]
+        if self.spectrum:
+            columns, stiffness = self.spectrum.directions @ columns, self.spectrum.stiffness
+            penalty = Penalty(np.arange(len(columns) + 1), 0 * stiffness, stiffness, 1.0)
+            start = (columns @ (shares * predictor)) * (stiffness == 0)
+        return PathSolver(columns, Deviance(responses, predictor), penalty, start)
+
+    @lazy
+    def grid(self) -> Floats:
+        """Values of λ, from where little or nothing is fitted to where little is held back."""
+        ratio = 1e-4 if self.design.nobs >= self.design.width else 1e-2
+        if self.penalty.free.all():
+            return np.ones(1)
+        with np.errstate(all="ignore"):
+            top, bottom = _bounded(np.array(self._ends(ratio)))
+        return np.geomspace(top, bottom, GRID_SIZE)
+
+    def _ends(self, ratio: float) -> tuple[float, float]:
+        penalty, alpha, q = self.penalty, self.shrinkage.alpha, self.shrinkage.q
+        held = ~penalty.free
+        curvature = self._solver.loss.curvature if self._is_glm else 1.0
+        if alpha == 0:
+            weights = penalty.square[held]
+            return curvature / _SHRUNK / weights.min(), curvature * ratio / weights.max()
+        pulls, weights = penalty.norms(self._solver.gradient)[held], penalty.power[held]
+        if pulls.max() <= 10 * self._solver.loss.tolerance:
+            return 1.0, ratio  # Nothing is left to explain, so any λ gives the same fit.
+        if q > 1:
+            scale = pulls.max() * (pulls.max() / curvature) ** (1 - q)
+            return scale * _SHRUNK ** (1 - q) / weights.min(), scale * ratio / weights.max()
+        if q < 1:  # The λ at which a lone coefficient would jump from zero.
+            jumps = pulls / curvature * 2 * (1 - q) / (2 - q)
+            top = (curvature * jumps ** (2 - q) / weights).max() * q / (2 - 2 * q) * (1 + 1e-9)
+            return top, top * ratio ** (2 - q)
+        top = (pulls / weights).max() * min(alpha / _SHRUNK, 1.0)
+        return top, top * ratio
+
+    def solve(self, lams: Floats) -> tuple[Floats, Bools]:
+        """Give a row of `theta` for each of a decreasing `lams`, and whether it converged."""
+        spectrum = self.spectrum
+        if spectrum and not self._is_glm:
+            effects = spectrum.directions @ (self._columns @ self._y)
+            theta = (spectrum.shrinkage(lams) * effects) @ spectrum.directions
+            return theta, np.ones(len(lams), dtype=bool)
+        # Warm starts get to a small λ faster than a leap does. Where the penalty is not convex
+        # they also settle which optimum is found, so the route is then always the same.
+        if self.shrinkage.q < 1:
+            stops = self.grid[self.grid > lams[0] * 1.001]
+        else:
+            stops = self.grid[self.grid > lams[-1]][::5]
+            stops = stops[~np.isclose(lams[:, None], stops, rtol=0.3, atol=0).any(axis=0)]
+        route = -np.sort(-np.concatenate([stops, lams]))
+        (theta, converged), wanted = self._solver.solve(route), np.isin(route, lams)
+        theta, converged = theta[wanted], converged[wanted]
+        if not converged.all():
+            warn(
+                f"The {self.shrinkage.name} fit did not converge at lam = "
+                f"{listing((f'{lam:.4g}' for lam in lams[~converged]), 3)}. Use a larger penalty."
+            )
+        return theta @ spectrum.directions if spectrum else theta, converged
+
+    def coefficients(self, theta: Floats) -> Floats:
+        """Give the coefficients of the design's columns, for each row of `theta`."""
+        beta = self.basis.restore(theta)
+        beta[:, 0] += self._level / self.basis.spreads[0]
+        return beta
+
+    def deviances(self, theta: Floats) -> Floats:
+        """Give the deviance of each row of `theta`."""
+        used = np.flatnonzero(theta.any(axis=0))
+        theta, columns = theta[:, used], self._columns[used]
+        if self._is_glm:
+            family, (_, y, weights, offset, _) = self.shrinkage.family, self.design.outcome
+            means = (family.link.inverse(row @ columns + offset) for row in theta)
+            return np.maximum([weights @ family.unit_deviance(y, mu) for mu in means], 0)
+        return self.weight * lengths((self._y - theta @ columns).T) ** 2
+
+    def degrees_of_freedom(self, theta: Floats, lams: Floats) -> Floats:
+        """Give the divergence of the fitted values: how far they follow the response."""
+        if self.shrinkage.is_linear and self.spectrum:
+            return np.asarray(self.spectrum.shrinkage(lams).sum(axis=1))
+        penalty, first = self.penalty, int(self.design.intercept)
+        is_plain_lasso = penalty.q == 1 == self.shrinkage.alpha == penalty.sizes.max()
+        if penalty.q < 1 or is_plain_lasso:
+            return np.asarray(np.count_nonzero(theta[:, first:], axis=1) + first, dtype=float)
+        return np.array(list(threaded_map(self._divergence, zip(theta, lams, strict=True))))
+
+    def _divergence(self, solution: tuple[Floats, float]) -> float:
+        (theta, lam), penalty, q = solution, self.penalty, self.penalty.q
+        norms = penalty.norms(theta)
+        inside = (norms > 0) | (lam * penalty.power == 0)
+        part, used = penalty.select(inside)
+        columns, theta = self._columns[used], theta[used]
+        if self._is_glm:
+            family, eta = self.shrinkage.family, theta @ columns + self.design.outcome.offset
+            columns *= self._root * np.sqrt(family.information(eta, family.link.inverse(eta)))
+        with np.errstate(all="ignore"):
+            pulls = np.nan_to_num(part.power * norms[inside] ** (q - 2))
+        stiffness = np.repeat(part.square + pulls, part.sizes)
+        stiffness[part.starts[:-1]] = part.square + (q - 1) * pulls
+        for g in np.flatnonzero(part.sizes > 1):
+            # A group's penalty bends only across its direction, so turn that to come first.
+            own = slice(part.starts[g], part.starts[g + 1])
+            columns[own] = np.linalg.qr(theta[own, None], mode="complete").Q.T @ columns[own]
+        return float(_at_one(columns, lam * stiffness).shrinkage(np.ones(1)).sum())
+
+    def hat_root(self, lam: float) -> Floats:
+        """Give T such that X T T' X' W is the hat matrix of Gaussian ridge."""
+        spectrum = self.spectrum or _at_one(self._columns, lam * self.penalty.square)
+        (shrinkage,) = spectrum.shrinkage(np.array([lam if self.spectrum else 1.0]))
+        return self.basis.restore(spectrum.directions * np.sqrt(shrinkage / self.weight)[:, None]).T
+
+    def leave_one_out(self, lams: Floats, beta: Floats) -> Floats:
+        """Give the leave-one-out mean squared error of Gaussian ridge for each row of `beta`."""
+        if self.spectrum is None:
+            return np.full(len(lams), math.nan)
+        root, shrinkage = self.hat_root(0.0), self.spectrum.shrinkage(lams).T
+
+        def squared_errors(block: Block) -> Floats:
+            leverages = block.weights[:, None] * ((block.X @ root) ** 2 @ shrinkage)
+            residuals = (block.y - block.offset)[:, None] - block.X @ beta.T
+            left = np.where(leverages < 1 - 1e-10, 1 - leverages, math.nan)
+            return block.weights @ (residuals / left) ** 2
+
+        return self.design.total(squared_errors) / self.weight
+
+
+def _bounded(values: Floats) -> Floats:
+    return np.clip(values, 1e-250, 1e250)
+
+
+def _at_one(columns: Floats, stiffness: Floats) -> Spectrum:
+    """Decompose for λ = 1 alone, where a weight past either bound acts as that bound does."""
+    sizes = lengths(columns.T)
+    sizes[sizes == 0] = 1.0
+    with np.errstate(over="ignore"):
+        weights = stiffness / sizes / sizes
+    if not resolvable(weights):
+        weights = np.where(weights > 1e-9, np.minimum(weights, 1e9), 0.0)
+    return Spectrum.of(columns / sizes[:, None], weights)

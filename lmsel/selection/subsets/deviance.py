@@ -1,0 +1,157 @@
+"""Best subsets by deviance. Each node fits its largest model, which bounds all the others."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmsel.errors import LmselError
+from lmsel.formula.design import Design
+from lmsel.models.families import Family
+from lmsel.models.irls import Optimum, maximise, reweighted
+from lmsel.numerics.arrays import Floats
+from lmsel.numerics.blocks import Rows, columns_of
+from lmsel.numerics.subsets.search import Job, Step
+from lmsel.numerics.subsets.space import Extent, Leaderboard, Model, Node, Space, Terms
+from lmsel.numerics.subsets.swaps import good_subsets
+from lmsel.numerics.threads import threaded_map
+from lmsel.numerics.triangle import Triangle
+from lmsel.selection.stepwise.scorers import dual_bounds
+
+_PRECISION = 1e-11
+# Turns a converged deviance into a lower bound, even under separation, where it only settles.
+_SHADE = 1 - 1e-7
+# Fits of fewer cells spend their time in the interpreter, where threads only queue.
+_CELLS_FOR_THREADS = 100_000
+
+
+class Deviance:
+    """The deviance of the subsets in a space."""
+
+    few_steps = 2_000
+
+    def __init__(self, space: Space, pool: Design, family: Family) -> None:
+        self.space, self.pool, self.family = space, pool, family
+        self._least = space.basis(space.columns_of(space.forced))
+        self._null = maximise(self.rows(self._least), family)
+        if not math.isfinite(self._null.deviance):
+            raise LmselError(
+                f"The model with no terms has no valid means for {family!r}. Add an intercept, or "
+                "force a term in."
+            )
+        self.exact = 1e-10 * max(self._null.deviance, family.discrete)
+
+    def rows(self, basis: list[int]) -> Rows:
+        """Give some independent columns."""
+        return columns_of(self.pool, np.array(basis, dtype=int))
+
+    def fit(self, rows: Rows, start: Floats | None = None) -> Optimum:
+        """Maximise the likelihood."""
+        return maximise(rows, self.family, start, _PRECISION)
+
+    def score(self, terms: Terms) -> Model | None:
+        basis = self.space.basis(self.space.columns_of(terms))
+        if not self.space.is_viable(Node(terms, frozenset(), 0.0, len(basis))):
+            return None
+        return Model(terms, self.fit(self.rows(basis)).deviance, len(basis))
+
+    def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[Terms]:
+        """Search the least-squares problem that approximates the deviance at the forced terms."""
+        beta = np.zeros(self.pool.width)
+        beta[self._least] = self._null.beta
+        working = Triangle.of(self.pool, functools.partial(reweighted, self.family, beta))
+        return good_subsets(working.R, board)
+
+    def map(self, advance: Callable[[Job], Step], jobs: Sequence[Job]) -> Iterable[Step]:
+        if self.pool.out_of_core or self.pool.nobs * self.pool.width < _CELLS_FOR_THREADS:
+            return self.pool.together(advance, jobs)
+        return threaded_map(advance, jobs)
+
+    def root(self) -> Job:
+        return _Unfitted(self, self.space.root(), None)
+
+
+@dataclass(frozen=True)
+class _Unfitted:
+    """A node, with a guess at its largest model's coefficients for all the pool's columns."""
+
+    objective: Deviance
+    node: Node
+    start: Floats | None
+
+    def extents(self, board: Leaderboard) -> list[Extent]:
+        return [board.extent(self.node)]
+
+    def advance(self, board: Leaderboard, waiting: int) -> Step:
+        objective, space, node = self.objective, self.objective.space, self.node
+        if not (board.admits(node) and space.is_viable(node)):
+            return Step(visited=0)
+        spare = space.max_terms - len(node.fixed)
+        node = node if spare else node._replace(free=frozenset())
+        terms = node.fixed | node.free
+        columns = space.columns_of(terms)
+        basis = space.basis(columns)
+        if len(node.free) > spare and (spare == 1 or len(basis) >= objective.pool.nobs):
+            # The largest model would cost more than it could save.
+            parts, whole = _parts(space, node, sorted(node.free))
+            return Step([_Unfitted(objective, part, None) for part in (*parts.values(), whole)])
+
+        rows = objective.rows(basis)
+        optimum = objective.fit(rows, None if self.start is None else self.start[basis])
+        largest = Node(terms, frozenset(), node.loss, len(basis))
+        step = Step()
+        if space.is_viable(largest):
+            doubtful = [] if optimum.converged else [largest]
+            step = Step(models=[Model(terms, optimum.deviance, len(basis))], doubtful=doubtful)
+        if optimum.converged:
+            node = node._replace(loss=max(node.loss, optimum.deviance * _SHADE - board.exact))
+        if not (node.free and board.admits(node)):
+            return step
+        return step._replace(jobs=self._branch(board, node, rows, basis, optimum))
+
+    def _branch(
+        self, board: Leaderboard, node: Node, rows: Rows, basis: list[int], optimum: Optimum
+    ) -> list[Job]:
+        """Split off the models that lack each free term, the costliest term first."""
+        objective, space, beta = self.objective, self.objective.space, optimum.beta
+        working = Triangle.of(rows, functools.partial(reweighted, objective.family, beta))
+        if len(working.independent) < len(basis):
+            parts, _ = _parts(space, node, sorted(node.free))
+            return [_Unfitted(objective, part, None) for part in parts.values()]
+
+        covariance = working.inverse @ working.inverse.T
+        place = {column: index for index, column in enumerate(basis)}
+        moves, wald = {}, {}  # the Newton step that takes each term to zero, and its cost
+        for term in sorted(node.free):
+            own = [place[column] for column in space.columns[term] if column in place]
+            slopes = covariance[own]
+            pull = np.linalg.solve(slopes[:, own], beta[own])
+            moves[term], wald[term] = -pull @ slopes, float(beta[own] @ pull)
+        parts, _ = _parts(space, node, sorted(wald, key=lambda term: -wald[term]))
+
+        is_plain = len(basis) == len(space.columns_of(node.fixed | node.free))
+        if is_plain and objective.family.natural and optimum.converged and not optimum.flat:
+            shifts = np.column_stack([moves[term] for term in parts])
+            bounds = dual_bounds(rows, objective.family, optimum, shifts, adding=False) * _SHADE
+            for term, bound in zip(parts, np.fmax(bounds, node.loss).tolist(), strict=True):
+                parts[term] = parts[term]._replace(loss=bound)
+
+        jobs: list[Job] = []
+        for term, part in parts.items():
+            if board.admits(part):
+                start = np.zeros(objective.pool.width)
+                start[basis] = beta + moves[term]
+                jobs.append(_Unfitted(objective, part, None if optimum.flat else start))
+        return jobs
+
+
+def _parts(space: Space, node: Node, order: list[int]) -> tuple[dict[int, Node], Node]:
+    """Divide a node by the first term that a model lacks; give too the model that lacks none."""
+    parts = {}
+    for term in order:
+        if term in node.free and len(node.fixed) <= space.max_terms:
+            parts[term], node = space.split(node, term)
+            node = node._replace(rank=len(space.basis(space.columns_of(node.fixed))))
+    return parts, node
