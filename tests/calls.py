@@ -9,11 +9,12 @@ FUNCTIONS = {
 }
 _QUICK = {"K": 3, "B": 2, "draws": 4, "repeats": 1, "seed": 1}
 _PENALTY_OPTIONS = ["family", "lam", "K", "folds", "rule", "penalty_factor", "standardize", "seed"]
+_PASSED_ON = {"summary": ["vcov"], "update": ["weights", "subset", "contrasts", "env"]}
 
 
 def option_names(name):
     parameters = inspect.signature(FUNCTIONS[name]).parameters
-    passed_on = ["vcov"] if name == "summary" else _PENALTY_OPTIONS
+    passed_on = _PASSED_ON.get(name, _PENALTY_OPTIONS)
     return [key for own in parameters for key in (passed_on if own == "options" else [own])]
 
 

@@ -46,5 +46,6 @@ JOBS = [
         )
     ),
     Growth("growth/10000-terms-written-out", partial(inputs.numeric, 20), 1_000, written_out),
+    Growth("growth/100000-terms-written-out", partial(inputs.numeric, 20), 10_000, written_out),
     Growth("growth/20000-terms-crossed", partial(inputs.numeric, 20), 1_000, crossed),
 ]

@@ -12,6 +12,7 @@ from lmsel.assessment.criteria import CRITERIA, LARGER_IS_BETTER
 from lmsel.display import Displayed, TextTable
 from lmsel.errors import LmselError, check_choice, counted, listing
 from lmsel.formula.design import Design
+from lmsel.formula.inputs import snapshot
 from lmsel.lazy import lazy
 from lmsel.models.families import Family
 from lmsel.models.fit import Fit
@@ -68,7 +69,7 @@ class Path(Displayed):
     @property
     def table(self) -> pd.DataFrame:
         """The candidates and their scores."""
-        return self._table.copy()
+        return snapshot(self._table)
 
     def __len__(self) -> int:
         return len(self._table)

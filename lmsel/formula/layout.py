@@ -103,6 +103,9 @@ class Layout:
                 else:
                     columns[j] = values[rows]
         for span, parts in self._products:
+            if len(parts) == 1 and (codes := parts[0].codes) is not None:
+                parts[0].columns.take(codes[rows], axis=1, out=columns[span], mode="wrap")
+                continue
             product = parts[0].at(rows)
             for part in parts[1:]:  # the first variable varies fastest
                 pairs = part.at(rows)[:, None] * product

@@ -14,6 +14,7 @@ from lmsel.errors import LmselError, check_count, check_flag
 from lmsel.formula.table import as_array, read_column
 from lmsel.formula.transforms import Transform
 from lmsel.formula.values import PER_ROW, Matrix, check_cells, numeric, numeric_column
+from lmsel.labels import labels
 from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats
 
@@ -32,24 +33,27 @@ class Orthogonal:
     def __init__(self, x: Floats, degree: int, counts: Floats | None = None) -> None:
         finite = np.isfinite(x)
         self.x = x = x if finite.all() else x[finite]
-        if len(np.unique(x[: 50 * degree])) <= degree and (distinct := len(np.unique(x))) <= degree:
+        if (
+            len(set(x[: 8 * degree].tolist())) <= degree
+            and (distinct := len(np.unique(x))) <= degree
+        ):
             raise LmselError(
                 f"Degree {degree} needs more than the {distinct} distinct values here."
             )
-        self.centre = x.mean()
-        self.scale = np.abs(x - self.centre).max()
+        self.centre = x.sum() / len(x)
+        points = x - self.centre
+        self.scale = np.abs(points).max()
+        points /= self.scale
         self.recurrence = np.zeros((degree + 1, degree))
-        points = (x - self.centre) / self.scale
         basis = np.empty((len(x), degree + 1), order="F")
         self.constant = float(len(x) if counts is None else counts.sum()) ** -0.5
         basis[:, 0] = self.constant if counts is None else self.constant * np.sqrt(counts)
         for k in range(1, degree + 1):
-            column = points * basis[:, k - 1]
-            for _ in range(2):
-                overlap = column @ basis[:, :k]
-                column -= basis[:, :k] @ overlap
-                self.recurrence[:k, k - 1] += overlap
-            self.recurrence[k, k - 1] = length = math.sqrt(column @ column)
+            column, earlier = points * basis[:, k - 1], basis[:, :k]
+            column -= earlier.dot(overlap := column.dot(earlier))
+            column -= earlier.dot(remainder := column.dot(earlier))
+            self.recurrence[:k, k - 1] = overlap + remainder
+            self.recurrence[k, k - 1] = length = math.sqrt(column.dot(column))
             basis[:, k] = column / length
         self.basis = basis[:, 1:] if counts is None else basis[:, 1:] / np.sqrt(counts)[:, None]
 
@@ -179,7 +183,7 @@ def poly(x: ArrayLike, degree: int = 1, raw: bool = False) -> pd.DataFrame:
     points = _points(x, "x")
     basis = learn_poly(points, degree=degree, raw=raw)(points)
     index = x.index if isinstance(x, pd.Series) else None
-    return pd.DataFrame(basis.values, index=index, columns=list(basis.names))
+    return pd.DataFrame(basis.values, index=index, columns=labels(basis.names), copy=False)
 
 
 def lagrange(x: ArrayLike, y: ArrayLike) -> Callable[[ArrayLike], Floats]:

@@ -93,6 +93,8 @@ def as_array(values: Any, what: str) -> "np.ndarray[Any, Any]":
 
 def read_column(array: Any, name: str) -> Floats | Factor:
     """Read a NumPy or pandas array as float64, with dates in days, or as a factor."""
+    if type(array) is pd.arrays.NumpyExtensionArray:
+        array = np.asarray(array)
     dtype = array.dtype
     if isinstance(array, np.ndarray) and dtype.kind in "fiub":
         return Factor.logical(array) if dtype.kind == "b" else array.astype(float, copy=False)

@@ -47,7 +47,7 @@ def alias(fit: "Fit") -> pd.DataFrame:
     largest = shares[:, int(design.intercept) :].max(axis=1, keepdims=True, initial=0)
     floor = np.maximum(_NEGLIGIBLE_SHARE * largest, 1e-13 * triangle.norms[aliased, None])
     multiples[shares <= floor] = 0
-    return pd.DataFrame(multiples, index=design.names[aliased], columns=design.names[kept])
+    return pd.DataFrame(multiples, design.names[aliased], design.names[kept], copy=False)
 
 
 def dependency_text(name: str, multiples: "pd.Series[float]") -> str:

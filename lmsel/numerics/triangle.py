@@ -142,7 +142,7 @@ class Triangle:
     @lazy
     def aliased(self) -> Ints:
         """The columns that are not `independent`."""
-        return np.setdiff1d(np.arange(self.width), self.independent)
+        return np.delete(np.arange(self.width), self.independent)
 
     @lazy
     def multiples(self) -> Floats:
@@ -215,8 +215,8 @@ def householder(matrix: Floats) -> Floats:
     if not size:
         return matrix[:0]
     with serial_blas:
-        reflected: Floats = lapack.dgeqrt(min(size, 32), matrix, overwrite_a=True)[0]
-    return np.triu(reflected[:size])
+        reflected = lapack.dgeqrt(min(size, 32), matrix, overwrite_a=True)[0][:size]
+    return np.where(np.arange(size)[:, None] <= np.arange(matrix.shape[1]), reflected, 0.0)
 
 
 def solve(R: Floats, right: Floats, *, transposed: bool = False) -> Floats:

@@ -54,7 +54,7 @@ class SumOfSquares:
 
     def rss(self, basis: list[int]) -> float:
         """Give the RSS of independent columns."""
-        return float(np.sum(self.factor(basis, len(basis)) ** 2))
+        return float(np.square(self.factor(basis, len(basis))).sum())
 
     def score(self, terms: Terms) -> Model | None:
         basis = self.space.basis(self.space.columns_of(terms))

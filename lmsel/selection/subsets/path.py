@@ -58,7 +58,7 @@ class SubsetPath(Path):
             for column, (name, setting) in self._criteria().items():
                 constant = 0.0 if name in ("Cp", "GCV") else problem.misfit_constant
                 columns[column] = problem.scores(name, deviance, rank, setting) + constant
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, copy=False)
 
     def _fit_at(self, position: int) -> Fit:
         fit = self.problem.fit(self.rows[position][0].terms)
