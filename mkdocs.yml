@@ -37,7 +37,7 @@ plugins:
             filters:  # what serves the package's own layers, and not its users
               - "!^_"
               - "!_function$"
-              - "!^(as_refit|beta|best_position|by_columns?|chosen_by|covariance_root|estimator)$"
+              - "!^(as_refit|beta|best_position|by_column|chosen_by|covariance_(from|root)|estimator)$"
               - "!^(heading|is_glm|kept|needs_estimable_rows|origin|procedure|rows|search)$"
             heading_level: 3
             line_length: 96

@@ -222,7 +222,9 @@ def missing_in(
     quiet: bool = False,
 ) -> dict[str, Bools]:
     """Give, for each variable and the weights, where values are missing among `rows`."""
-    missing = find_missing(encoding, nodes_in_use(formula), rows, quiet=quiet)
+    missing = find_missing(
+        encoding, nodes_in_use(formula), rows, response=formula.response, quiet=quiet
+    )
     if (
         weights is not None
         and (absent := np.isnan(weights if rows is None else weights[rows])).any()

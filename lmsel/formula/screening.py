@@ -73,7 +73,12 @@ def read_subset(table: Table, options: Options) -> Ints | None:
 
 
 def find_missing(
-    encoding: Encoding, nodes: Iterable[Node], rows: Ints | None, *, quiet: bool = False
+    encoding: Encoding,
+    nodes: Iterable[Node],
+    rows: Ints | None,
+    *,
+    response: "Node | None" = None,
+    quiet: bool = False,
 ) -> dict[str, Bools]:
     """Give, for each variable with missing values among `rows`, where they are.
 
@@ -110,17 +115,19 @@ def find_missing(
     if extreme and not isinstance(encoding, Applied):
         complete = drop_missing(missing, rows)
         for text, numbers in extreme.items():
-            _check_scale(text, numbers if complete is None else numbers[complete])
+            is_response = response is not None and text == response.text
+            _check_scale(text, numbers if complete is None else numbers[complete], is_response)
     return missing
 
 
-def _check_scale(text: str, numbers: Floats) -> None:
-    """Refuse a variable whose sum of squares overflows, or underflows though it is not zero."""
-    squares = np.vdot(numbers, numbers)
-    if not _LEAST_SQUARES < squares < math.inf and numbers.any():
+def _check_scale(text: str, numbers: Floats, is_response: bool) -> None:
+    """Refuse extreme sizes. A response has less room, as its sum of squares must exist."""
+    size, limit = np.abs(numbers).max(initial=0), MAX_MAGNITUDE * (1 if is_response else 1e10)
+    fits = _LEAST_SQUARES < np.vdot(numbers, numbers) < math.inf
+    if size and not fits and (is_response or not 1 / limit < size < limit):
         raise LmselError(
-            f"The size of {text}, up to {np.abs(numbers).max():.3g}, is past the limit of about "
-            f"{MAX_MAGNITUDE if squares > 1 else 1 / MAX_MAGNITUDE:g}. Rescale it."
+            f"The size of {text}, up to {size:.3g}, is past the limit of about "
+            f"{limit if size > 1 else 1 / limit:g}. Rescale it."
         )
 
 

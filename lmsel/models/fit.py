@@ -187,13 +187,18 @@ class Fit(Displayed):
     @property
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients."""
-        root = self.covariance_root * math.sqrt(self.dispersion)
-        return self.by_columns(root @ root.T)
+        return self.covariance_from(self.covariance_root * math.sqrt(self.dispersion))
 
-    def by_columns(self, matrix: Floats) -> pd.DataFrame:
-        """Label a square matrix over the kept columns, with NaN for the aliased ones."""
+    def covariance_from(self, root: Floats, middle: Floats | None = None) -> pd.DataFrame:
+        """Give ``root @ middle @ root.T`` over the kept columns, and NaN for the aliased ones."""
         names = self.design.names
         check_cells(len(names), len(names))
+        with np.errstate(all="ignore"):
+            matrix = (root if middle is None else root @ middle) @ root.T
+        variances = matrix.diagonal()
+        if (lost := np.isinf(variances) | ((variances > 0) & (variances < 1e-315))).any():
+            name = names[self.kept[lost.argmax()]]
+            raise LmselError(f"The variance of {name} is out of a float's range. Rescale it.")
         spread = np.full((len(names), len(names)), np.nan)
         spread[np.ix_(self.kept, self.kept)] = matrix
         return pd.DataFrame(spread, index=names.view(), columns=names.view(), copy=False)

@@ -41,4 +41,4 @@ def robust_vcov(fit: "Fit", type: str) -> pd.DataFrame:
         )
     if type == "HC1":
         products *= fit.nobs / fit.df_residual
-    return fit.by_columns(root @ products @ root.T)
+    return fit.covariance_from(root, products)

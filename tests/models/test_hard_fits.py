@@ -193,3 +193,12 @@ def test_hat_matrix_of_a_million_rows_points_to_leverages():
     x = np.arange(1e6)
     with pytest.raises(LmselError, match="leverages"):
         lm("y ~ x", {"x": x, "y": x % 7}).hat_matrix()
+
+
+@pytest.mark.parametrize("scale", [1e155, 1e-155])
+def test_columns_whose_squares_leave_the_range_of_floats(scale):
+    x = np.arange(1.0, 41)
+    data = {"x": x, "y": x + np.sin(x)}
+    plain, scaled = lm("y ~ x", data), lm("y ~ x", data | {"x": x * scale})
+    assert scaled.coef["x"] * scale == pytest.approx(plain.coef["x"], rel=1e-12)
+    assert scaled.se["x"] * scale == pytest.approx(plain.se["x"], rel=1e-12)
