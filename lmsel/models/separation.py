@@ -102,12 +102,12 @@ def _infinite_ends(family: Family) -> tuple[int, ...]:
 def _pull(fit: "Fit", block: Block) -> Floats:
     """Give -1 or 1 for rows whose mean has reached a response at that end, and 0 for the rest.
 
-    The iterations stop when the deviance gains under 1e-10 of itself; the test is far more lenient,
-    since a row too many costs only time.
+    The iterations stop when the deviance gains under 1e-10 of itself; the test is more lenient, since
+    a row too many costs only time.
     """
     X, y, weights, offset, _ = block
     gaps = np.abs(y - fit.family.link.inverse(X @ fit.beta[fit.kept] + offset))
-    reached = (gaps < 1e-3 + 1e-7 * (fit.deviance + 0.1 * fit.nobs) / weights) | (not fit.converged)
+    reached = (gaps < 1e-3 + 2e-9 * (fit.deviance + 0.1 * fit.nobs) / weights) | (not fit.converged)
     if not reached.any():
         return np.zeros(len(y))
     return np.where(reached & np.isin(y, _infinite_ends(fit.family)), 2 * y - 1, 0)
