@@ -102,8 +102,8 @@ def _infinite_ends(family: Family) -> tuple[int, ...]:
 def _pull(fit: "Fit", block: Block) -> Floats:
     """Give -1 or 1 for rows whose mean has reached a response at that end, and 0 for the rest.
 
-    The iterations stop when the deviance gains under 1e-10 of itself; the test is more lenient, since
-    a row too many costs only time.
+    The iterations stop when the deviance gains under 1e-10 of itself; the test is more lenient,
+    since a row too many costs only time.
     """
     X, y, weights, offset, _ = block
     gaps = np.abs(y - fit.family.link.inverse(X @ fit.beta[fit.kept] + offset))
