@@ -77,8 +77,9 @@ class Path(Displayed):
     def model(self, row: Hashable) -> Fit:
         """Give the fit of one row, by its label or position."""
         index = self._table.index
-        if isinstance(row, Hashable) and row in index and index.is_unique:
-            position = int(index.get_indexer([row])[0])  # type: ignore[arg-type]
+        positions = {label: position for position, label in enumerate(index)}
+        if pd.api.types.is_hashable(row) and row in positions:
+            position = positions[row]
         elif isinstance(row, int | np.integer) and -len(index) <= row < len(index):
             position = int(row) % len(index)
         else:

@@ -17,6 +17,16 @@ ROBUST_TYPES = ("HC0", "HC1", "HC2", "HC3")
 _LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
 
 
+def chosen_vcov(fit: "Fit", vcov: str | pd.DataFrame) -> Floats:
+    """Give the covariance that a summary or an interval was asked to use: a type, or a matrix."""
+    if not isinstance(vcov, pd.DataFrame):
+        return robust_vcov(fit, vcov).to_numpy()
+    names = fit.design.layout.names
+    if list(vcov.index) != names or list(vcov.columns) != names:
+        raise LmselError("vcov must have a row and a column for each coefficient, as fit.vcov has.")
+    return vcov.to_numpy(dtype=float)
+
+
 def robust_vcov(fit: "Fit", type: str) -> pd.DataFrame:
     """Give the heteroskedasticity-consistent covariance, as R's ``sandwich::vcovHC`` does."""
     check_choice("The type of covariance", type, ROBUST_TYPES)

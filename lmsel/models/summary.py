@@ -21,7 +21,7 @@ from lmsel.models.printing import (
     significant,
     stars,
 )
-from lmsel.models.sandwich import robust_vcov
+from lmsel.models.sandwich import chosen_vcov
 from lmsel.models.significance import f_test, reference_df, two_sided_p
 from lmsel.numerics.arrays import Floats, Ints
 
@@ -38,7 +38,7 @@ class Summary(Displayed):
     ----------
     fit : Fit
         The fit to describe.
-    vcov : {"HC0", "HC1", "HC2", "HC3"}, optional
+    vcov : {"HC0", "HC1", "HC2", "HC3"} or DataFrame, optional
         Take standard errors and tests from this heteroskedasticity-consistent covariance.
 
     Attributes
@@ -62,7 +62,7 @@ class Summary(Displayed):
     ...
     """
 
-    def __init__(self, fit: "Fit", *, vcov: str | None = None) -> None:
+    def __init__(self, fit: "Fit", *, vcov: str | pd.DataFrame | None = None) -> None:
         self.fit, self.vcov = fit, vcov
         errors = fit.se.to_numpy() if vcov is None else np.sqrt(self._robust.diagonal())
         estimates = np.full(fit.design.width, np.nan)
@@ -78,7 +78,7 @@ class Summary(Displayed):
     @lazy
     def _robust(self) -> Floats:
         assert self.vcov is not None
-        return robust_vcov(self.fit, self.vcov).to_numpy()
+        return chosen_vcov(self.fit, self.vcov)
 
     def _frame(self, rows: Ints | slice) -> pd.DataFrame:
         headings = pd.Index(self._headings, dtype=object)
@@ -212,7 +212,8 @@ class Summary(Displayed):
                 "errors or tests."
             )
         if self.vcov is not None:
-            notes.append(f"Standard errors and tests use the robust {self.vcov} covariance.")
+            kind = f"robust {self.vcov}" if isinstance(self.vcov, str) else "given"
+            notes.append(f"Standard errors and tests use the {kind} covariance.")
         if fit.selected:
             notes.append(
                 "These rows also chose the terms, so the naive p-values are too small. "

@@ -236,3 +236,12 @@ def test_simulated_responses_have_the_form_of_the_response():
         simulate(glm("r ~ xray", NODAL, "quasibinomial"))
     with pytest.raises(LmselError, match="past the limit"):
         simulate(fit, 10**9)
+
+
+def test_summary_and_confint_take_a_covariance_matrix():
+    fit = lmsel.lm("y ~ bmi + age", lmsel.datasets.load("diabetes"))
+    matrix = lmsel.vcov(fit, type="HC3")
+    assert lmsel.confint(fit, vcov=matrix).equals(lmsel.confint(fit, vcov="HC3"))
+    assert fit.summary(vcov=matrix).coefficients.equals(fit.summary(vcov="HC3").coefficients)
+    with pytest.raises(lmsel.LmselError, match="for each coefficient"):
+        fit.summary(vcov=matrix.iloc[1:, 1:])

@@ -12,7 +12,7 @@ from lmsel.labels import labels
 from lmsel.models.fit import Fit
 from lmsel.models.inference.profile import profile_limits
 from lmsel.models.inference.tables import check_unpenalised
-from lmsel.models.sandwich import robust_vcov
+from lmsel.models.sandwich import chosen_vcov
 from lmsel.models.separation import find_separation
 from lmsel.models.significance import check_testable, critical_value
 from lmsel.numerics.arrays import Ints
@@ -25,7 +25,7 @@ def confint(
     *,
     level: float = 0.95,
     method: str | None = None,
-    vcov: str | None = None,
+    vcov: str | pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """Give confidence intervals: from the t distribution for `lm`, by profiling for `glm`.
 
@@ -38,7 +38,7 @@ def confint(
     method : {"profile", "wald"}, optional
         "wald" gives a glm the estimate plus or minus a normal quantile times its standard error.
         The two agree for `lm`.
-    vcov : {"HC0", "HC1", "HC2", "HC3"}, optional
+    vcov : {"HC0", "HC1", "HC2", "HC3"} or DataFrame, optional
         Wald intervals from a sandwich covariance.
 
     Returns
@@ -80,7 +80,7 @@ def confint(
             se = np.full(fit.design.width, np.nan)
             se[fit.kept] = lengths(fit.covariance_root.T) * math.sqrt(fit.dispersion)
         else:
-            se = np.sqrt(np.diag(robust_vcov(fit, vcov)))
+            se = np.sqrt(np.diag(chosen_vcov(fit, vcov)))
         limits = (fit.beta[:, None] + np.outer(se, [-multiple, multiple]))[columns]
     else:
         limits, estimable = np.full((len(columns), 2), np.nan), np.isin(columns, fit.kept)

@@ -187,7 +187,8 @@ class Problem:
         if self.shrinkage.q < 1:
             stops = self.grid[self.grid > lams[0] * 1.001]
         else:
-            stops = self.grid[self.grid > lams[-1]][::5]
+            # Above q = 1 no coefficient enters on the way, so fewer stops will do.
+            stops = self.grid[self.grid > lams[-1]][:: 5 if self.shrinkage.q == 1 else 20]
             stops = stops[~np.isclose(lams[:, None], stops, rtol=0.3, atol=0).any(axis=0)]
         route = -np.sort(-np.concatenate([stops, lams]))
         (theta, converged), wanted = self._solver.solve(route), np.isin(route, lams)
