@@ -109,3 +109,8 @@ def test_every_function_of_a_degenerate_fit(case):
     fit = lm(formula, data)
     results = [unless_refused(call, name, fit, formula, data) for name in FUNCTIONS]
     assert any(result is not None for result in results)
+
+
+def test_glm_arguments_in_the_order_of_r_are_named():
+    with pytest.raises(LmselError, match="data come before the family"):
+        glm("y ~ x", "gaussian", PLAIN)

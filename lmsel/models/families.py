@@ -362,6 +362,8 @@ def as_family(family: FamilyLike) -> Family:
     """Give the family that a name, a function such as `binomial`, or a family stands for."""
     if isinstance(family, Family):
         return family
+    if hasattr(family, "columns"):
+        raise LmselError("The data come before the family, as in glm(formula, data, 'binomial').")
     for name, maker in _MAKERS.items():
         if family is maker or str(family).replace(".", "_").casefold() == name.casefold():
             return maker()

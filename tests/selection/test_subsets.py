@@ -329,3 +329,10 @@ def test_results_serve_confirm_and_stability():
     assert confirm(fit, data.iloc[100:]).terms == fit.terms
     inclusion = stability(fit, B=10, seed=1).inclusion
     assert len(inclusion) == 6 and (inclusion[["x0", "x1", "x2"]] == 1).all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_empty_model_explains_exactly_nothing(seed):
+    data = pd.DataFrame(np.random.default_rng(seed).normal(size=(200, 4)), columns=list("yabc"))
+    empty = regsubsets("y ~ .", data).table.iloc[0]
+    assert (empty["R2"], empty["adjR2"]) == (0, 0)

@@ -51,6 +51,8 @@ class SubsetPath(Path):
         }
         with np.errstate(all="ignore"):
             unexplained = deviance / problem.null_deviance
+            # The empty model explains nothing, though two routes to its deviance round apart.
+            unexplained[(columns["size"] == 0) & np.isclose(unexplained, 1)] = 1.0
             columns["R2"] = 1 - unexplained
             columns["adjR2"] = 1 - unexplained * np.where(
                 rank < design.nobs, (design.nobs - design.intercept) / (design.nobs - rank), np.nan
