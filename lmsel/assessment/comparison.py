@@ -11,7 +11,7 @@ from lmsel.assessment.folds import Folds, draw_seeds
 from lmsel.assessment.labelling import Fits, labelled
 from lmsel.assessment.losses import Loss, LossLike
 from lmsel.assessment.partitioned_folds import PartitionedFolds, read_folds
-from lmsel.assessment.path import Path
+from lmsel.assessment.path import CHOICE_RULES, Path
 from lmsel.assessment.scoreboard import (
     ALL_CRITERIA,
     BY_LIKELIHOOD,
@@ -90,7 +90,7 @@ def compare(
     """
     named = labelled(fits)
     models = list(named.values())
-    check_choice("rule", rule, ("min", "1se"))
+    check_choice("rule", rule, CHOICE_RULES)
     wanted = _read_criteria(criteria, newdata is not None, rule)
     schemes: tuple[Folds | PartitionedFolds, ...] = ()
     if "CV" in wanted:

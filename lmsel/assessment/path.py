@@ -27,6 +27,8 @@ _TITLES = {
     "comparison": "Comparison",
 }
 
+CHOICE_RULES = ("min", "1se")
+
 
 class Path(Displayed):
     """A table with one candidate model in each row.

@@ -11,6 +11,7 @@ from lmsel.errors import LmselError, check_choice, counted, listing, warn
 from lmsel.formula.design import Design
 from lmsel.formula.encoding import Applied, Encoding, Options, nodes_in_use
 from lmsel.formula.identifiers import refuse_identifiers
+from lmsel.formula.inputs import is_partitioned
 from lmsel.formula.nodes import Name, Node
 from lmsel.formula.outcome import read_outcome
 from lmsel.formula.sample import Sample
@@ -61,11 +62,6 @@ def check_contrasts(contrasts: Any, design: Design) -> None:
         outside = {*design.sample.encoding.table.names} - {*design.formula.predictors}
         if unknown := contrasts.keys() - outside - design.factors.keys():
             raise LmselError(f"contrasts names {listing(unknown)}: not a factor of the model.")
-
-
-def is_partitioned(data: object) -> bool:
-    """Tell a Dask collection without importing Dask."""
-    return hasattr(type(data), "__dask_graph__")
 
 
 def read_table(data: object) -> Table:

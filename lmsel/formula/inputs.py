@@ -12,13 +12,18 @@ _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 _PLAIN_COLUMNS = (np.ndarray, list, tuple, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
 
+def is_partitioned(data: object) -> bool:
+    """Tell a Dask collection without importing Dask."""
+    return hasattr(type(data), "__dask_graph__")
+
+
 def snapshot(data: Any) -> pd.DataFrame:
     """Give a private pandas frame with the contents of a frame, table or dict of arrays."""
     if isinstance(data, pd.DataFrame):
         return data.copy(deep=not _COPY_ON_WRITE)
     if isinstance(data, Mapping):
         return _from_mapping(data)
-    if hasattr(data, "__dask_graph__"):
+    if is_partitioned(data):
         raise LmselError(
             "This needs its rows in memory, and a Dask frame is never collected. Pass a part that "
             "fits, such as data.sample(frac=0.01).compute()."

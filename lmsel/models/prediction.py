@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError, check_choice, check_flag, check_optional, counted, warn
-from lmsel.formula.building import apply_to, is_partitioned
+from lmsel.formula.building import apply_to
 from lmsel.formula.design import Design
+from lmsel.formula.inputs import is_partitioned
 from lmsel.formula.screening import read_per_row
 from lmsel.formula.table import as_array
 from lmsel.formula.values import numeric_column

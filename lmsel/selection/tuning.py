@@ -14,7 +14,7 @@ from lmsel.assessment.cross_validation import warn_of_absent_levels, warn_of_lac
 from lmsel.assessment.folds import Folds
 from lmsel.assessment.losses import Loss, LossLike
 from lmsel.assessment.partitioned_folds import PartitionedFolds, read_folds
-from lmsel.assessment.path import Path, Pick
+from lmsel.assessment.path import CHOICE_RULES, Path, Pick
 from lmsel.assessment.resampling import fold_designs
 from lmsel.errors import LmselError, check_choice
 from lmsel.formula.building import apply_to
@@ -91,7 +91,7 @@ class Validation:
         seed: Seed = None,
     ) -> "Validation":
         """Read the user's options. The seed is settled now, so that reruns are reproducible."""
-        check_choice("rule", rule, ("min", "1se"))
+        check_choice("rule", rule, CHOICE_RULES)
         if validation is None:
             source: Folds | PartitionedFolds | Table = read_folds(
                 design, K=K, folds=folds, groups=groups, stratify=stratify, seed=seed

@@ -12,8 +12,7 @@ from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
 from lmsel.errors import LmselError, counted, listing
-from lmsel.formula.building import is_partitioned
-from lmsel.formula.inputs import snapshot
+from lmsel.formula.inputs import is_partitioned, snapshot
 from lmsel.formula.nodes import Name, names_in
 from lmsel.formula.syntax import formula_text, parse_formula
 from lmsel.formula.table import Table

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lmsel.assessment.losses import LossLike
+from lmsel.assessment.path import CHOICE_RULES
 from lmsel.errors import (
     LmselError,
     check_choice,
@@ -189,7 +190,7 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
     family = _read_family(options.pop("family", "gaussian"))
     lams, criterion = _read_lam(lam := options.pop("lam", None)), options.pop("criterion", "cv")
     check_choice("criterion", criterion, _CRITERIA)
-    check_choice("rule", options.get("rule", "min"), ("min", "1se"))
+    check_choice("rule", options.get("rule", "min"), CHOICE_RULES)
     building = {key: options.pop(key, None) for key in ("weights", "subset", "contrasts", "env")}
     with serial_blas:
         design = build_design(formula, data, **building)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lmsel.assessment.folds import Folds
 from lmsel.assessment.losses import LossLike
-from lmsel.assessment.path import Path
+from lmsel.assessment.path import CHOICE_RULES, Path
 from lmsel.errors import LmselError, check_choice, check_count, check_number, suggestion
 from lmsel.formula.building import build_design
 from lmsel.formula.design import Design
@@ -152,7 +152,7 @@ def best_subset(
         if criterion != "Cp":
             raise LmselError("sigma2 is for criterion='Cp'.")
         setting = check_number("sigma2", sigma2)
-    check_choice("rule", rule, ("min", "1se"))
+    check_choice("rule", rule, CHOICE_RULES)
     given = any(option is not None for option in (folds, groups, stratify, validation))
     if criterion != "cv" and (given or (str(loss), rule) != ("deviance", "min")):
         raise LmselError(
