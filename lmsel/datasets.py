@@ -30,9 +30,7 @@ def load(name: str) -> pd.DataFrame:
     >>> datasets.load("diabetes").shape
     (442, 11)
     """
-    file = _file(name, ".csv")
-    # pandas 2 can misread a float's last digit, so it only picks the types; Python reads the text.
-    return pd.read_csv(file, dtype=object).astype(pd.read_csv(file).dtypes.to_dict())
+    return pd.read_csv(_file(name, ".csv"))
 
 
 def available() -> pd.DataFrame:

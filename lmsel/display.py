@@ -10,7 +10,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ class Displayed(ABC):
         """Give the numbers."""
 
     @abstractmethod
-    def _parts(self) -> "Iterable[str | TextTable]":
+    def _parts(self) -> Iterable[str | TextTable]:
         """Give paragraphs and tables, from the top. All text is plain, and is escaped here."""
 
     def __repr__(self) -> str:
@@ -70,7 +70,7 @@ class TextTable:
     spacing: int = 2
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, *, chosen: int | None = None, title: str = "") -> "TextTable":
+    def of(cls, frame: pd.DataFrame, *, chosen: int | None = None, title: str = "") -> TextTable:
         """Spell a frame. A long one keeps its ends, and the rows around the position `chosen`."""
         shown = _shown_rows(len(frame), chosen)
         part = frame.iloc[shown]
@@ -124,10 +124,12 @@ class TextTable:
             lines = (
                 line
                 for row in zip(*columns, strict=True)
-                for line in itertools.zip_longest(*map(_wrap, row, limits), fillvalue="")
+                for line in itertools.zip_longest(
+                    *map(_wrap, row, limits, strict=False), fillvalue=""
+                )
             )
             columns = list(zip(*lines, strict=True))
-        padded = map(self._padded, columns, panel, limits)
+        padded = map(self._padded, columns, panel, limits, strict=False)
         return map(str.rstrip, map((" " * self.spacing).join, zip(*padded, strict=True)))
 
     def _padded(self, cells: Sequence[str], place: int, width: int) -> list[str]:
@@ -188,7 +190,7 @@ class _Column(NamedTuple):
     is_text: bool
 
     @classmethod
-    def of(cls, column: "pd.Series[Any]") -> "_Column":
+    def of(cls, column: pd.Series) -> _Column:
         if column.dtype.kind == "f":
             cells = _number_cells(column.to_numpy(dtype=float, na_value=np.nan).tolist())
         else:

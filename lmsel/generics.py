@@ -25,7 +25,7 @@ def summary(fit: Fit, **options: Any) -> Any:
     return check_fit(fit).summary(**options)
 
 
-def coef(fit: Fit) -> "pd.Series[float]":
+def coef(fit: Fit) -> pd.Series:
     """Give the coefficients, with NaN for aliased columns.
 
     Examples
@@ -37,7 +37,7 @@ def coef(fit: Fit) -> "pd.Series[float]":
     return check_fit(fit).coef
 
 
-def fitted(fit: Fit) -> "pd.Series[float]":
+def fitted(fit: Fit) -> pd.Series:
     """Give the fitted means.
 
     Examples
@@ -129,7 +129,7 @@ def nobs(fit: Fit) -> int:
     return check_fit(fit).nobs
 
 
-def hatvalues(fit: Fit) -> "pd.Series[float]":
+def hatvalues(fit: Fit) -> pd.Series:
     """Give the leverages: the diagonal of the hat matrix.
 
     Examples

@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-T = TypeVar("T")
+lazy from tqdm import tqdm
 
 DELAY = 2.0
 
@@ -18,7 +18,7 @@ class Progress:
     A count of one step is never shown, which leaves the bar to the work inside that step.
     """
 
-    _outermost: "Progress | None" = None
+    _outermost: Progress | None = None
     _lock = threading.Lock()
 
     def __init__(self, label: str, total: float | None = None) -> None:
@@ -71,8 +71,6 @@ class Progress:
         if self._bar is None:
             if not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
                 return
-            from tqdm import tqdm
-
             layout = (
                 "{l_bar}{bar}| {elapsed}<{remaining}" if self.total else "{desc}: {n:.0f} {elapsed}"
             )
@@ -89,7 +87,7 @@ class Progress:
         self._bar.update(done - self._bar.n)
 
 
-def tracked(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+def tracked[T](items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """Iterate with a progress bar."""
     with Progress(label, total) as progress:
         for item in items:

@@ -1,5 +1,6 @@
 """lmsel as a guest in a process: threads, the caller's settings, imports and the disk."""
 
+import inspect
 import pickle
 import random
 import subprocess
@@ -121,3 +122,8 @@ print(*{"numba", "matplotlib", "scipy.stats", "sklearn", "dask", "joblib"} & set
     root = Path(lmsel.__file__).parents[1]
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=root)
     assert (run.returncode, run.stdout.strip()) == (0, ""), run.stderr
+
+
+@pytest.mark.parametrize("name", [n for n in lmsel.__all__ if inspect.isfunction(vars(lmsel)[n])])
+def test_help_can_evaluate_the_annotations(name):
+    assert inspect.signature(getattr(lmsel, name)).parameters

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import sklearn
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
@@ -29,8 +28,7 @@ WEIGHTS = np.random.default_rng(1).uniform(0.1, 2, len(Y))
 def inapplicable(estimator):
     if isinstance(estimator, Regressor) and estimator.procedure in (None, "lasso"):
         return {}
-    # In scikit-learn 1.6 the check gives its two binary data sets opposite labels.
-    if estimator.procedure == "ridge" and not sklearn.__version__.startswith("1.6."):
+    if estimator.procedure == "ridge":
         return {}
     return {"check_sample_weight_equivalence_on_dense_data": "see docs/scikit-learn.md"}
 
@@ -97,7 +95,9 @@ def test_weighted_fits_match_scikit_learn():
     assert_allclose([ours.intercept_, *ours.coef_], [theirs.intercept_, *theirs.coef_])
     labels = np.where(Y > 140, "high", "low")
     ours = Classifier().fit(X, labels, WEIGHTS)
-    theirs = LogisticRegression(C=1e15, solver="newton-cholesky", tol=1e-12).fit(X, labels, WEIGHTS)
+    theirs = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12).fit(
+        X, labels, WEIGHTS
+    )
     assert_allclose(ours.coef_, theirs.coef_, rtol=1e-5)
     assert ours.predict(X).tolist() == theirs.predict(X).tolist()
 

@@ -31,7 +31,7 @@ class Peers:
     folder: Path
     mode: str = "run"
 
-    def time(self, job: "Speed", peer: Side, d: pd.DataFrame, given: Mapping[str, Any]) -> Timed:
+    def time(self, job: Speed, peer: Side, d: pd.DataFrame, given: Mapping[str, Any]) -> Timed:
         file = self.folder / job.name / f"{peer.name}.pickle"
         if self.mode == "reuse" and file.exists():
             return pickle.loads(file.read_bytes())

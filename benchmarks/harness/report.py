@@ -89,7 +89,9 @@ def _table(header: Sequence[str], rows: list[list[str]], markdown: bool) -> str:
         lines = [header, ["---"] * len(header), *rows]
         return "\n".join(f"| {' | '.join(c.replace('|', '/') for c in line)} |" for line in lines)
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in [header, *rows])
+    return "\n".join(
+        "  ".join(map(str.ljust, line, widths, strict=False)).rstrip() for line in [header, *rows]
+    )
 
 
 def _figure(number: float) -> str:

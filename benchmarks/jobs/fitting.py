@@ -69,7 +69,7 @@ def sklearn_ols(d):
 def sklearn_logistic(d):
     from sklearn.linear_model import LogisticRegression
 
-    return coefficients(LogisticRegression(C=np.inf), d)
+    return coefficients(LogisticRegression(alpha=0), d)
 
 
 def statsmodels_ols(d):

@@ -1,7 +1,5 @@
 """The ways in other than pandas: polars frames and the scikit-learn estimators."""
 
-import numpy as np
-
 import lmsel
 from benchmarks import inputs
 from benchmarks.harness.checks import close, yardstick
@@ -97,7 +95,7 @@ JOBS = [
             inputs.shapes("binomial")[shape],
             fit_and_predict_proba,
             lambda ours: ours.Classifier(),
-            lambda sk: sk.linear_model.LogisticRegression(C=np.inf),
+            lambda sk: sk.linear_model.LogisticRegression(alpha=0),
             check=close(1e-2),
         )
         for shape in NUMERIC

@@ -50,7 +50,7 @@ def compare(
     new_levels: str = "error",
     seed: Seed = None,
     n_jobs: int | None = None,
-) -> "Comparison":
+) -> Comparison:
     """Score several fits of one response, on the same rows, by several criteria.
 
     Parameters
@@ -213,7 +213,7 @@ class Comparison(Path):
         self.chosen = board.pick(self.criterion)
 
     @property
-    def picks(self) -> "pd.Series[Any]":
+    def picks(self) -> pd.Series:
         """The label of the fit that each criterion prefers."""
         labels = list(self.search.candidates)
         picked = [labels[self._board.pick(name)] for name in self.criteria]

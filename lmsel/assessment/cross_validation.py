@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,6 @@ from lmsel.assessment.resampling import refit_on, run_all, warn_of_separation
 from lmsel.display import Displayed
 from lmsel.errors import LmselError, check_flag, listing, warn
 from lmsel.formula.design import Design
-from lmsel.lazy import lazy
 from lmsel.models.families import Binomial
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
@@ -27,6 +27,7 @@ from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
 from lmsel.numerics.triangle import lengths
+lazy from lmsel.assessment.partitioned import cross_validate_partitions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,25 +52,25 @@ class CrossValidation(Displayed):
     _losses_on_all_rows: Callable[[], Floats]
     _fit: Fit
 
-    @lazy
+    @cached_property
     def _losses(self) -> Floats:
         y, losses = self.design.outcome.y, np.full(self._folds.shape, np.nan)
         for repeat, tested in enumerate(self._folds >= 0):
             losses[repeat, tested] = self.loss(y[tested], self._predictions[repeat, tested])
         return losses
 
-    @lazy
+    @cached_property
     def _weights(self) -> Floats:
         return (self._folds >= 0) * self.design.outcome.weights
 
-    @lazy
+    @cached_property
     def estimate(self) -> float:
         """The weighted mean of the held-out losses."""
         return float(
             (self._weights * self._losses).sum(where=self._folds >= 0) / self._weights.sum()
         )
 
-    @lazy
+    @cached_property
     def se(self) -> float:
         """The usual standard error, sd(losses) / sqrt(n). It runs small: see `nested_cv`."""
         tested = self._folds >= 0
@@ -81,20 +82,20 @@ class CrossValidation(Displayed):
         spread = lengths(deviations.reshape(-1, 1))[0] / np.sqrt(deviations.size * (n - 1))
         return float(spread / self._weights[tested].mean())
 
-    @lazy
+    @cached_property
     def _fold_counts(self) -> Ints:
         """The number of folds in each repeat."""
         return np.asarray(self._folds.max(axis=1) + 1)
 
-    @lazy
+    @cached_property
     def _fold_totals(self) -> tuple[Floats, Floats]:
         """The weight and the loss of each fold, repeat by repeat."""
         tested, sizes = self._folds >= 0, self._fold_counts
         labels = (self._folds + (np.cumsum(sizes) - sizes)[:, None])[tested]
         weights = self._weights[tested]
-        return np.bincount(labels, weights), np.bincount(labels, weights * self._losses[tested])  # type: ignore[return-value]
+        return np.bincount(labels, weights), np.bincount(labels, weights * self._losses[tested])
 
-    @lazy
+    @cached_property
     def delta(self) -> tuple[float, float]:
         """R's pair: the estimate, and the estimate adjusted for training on fewer rows."""
         weights = self._fold_totals[0]
@@ -103,7 +104,7 @@ class CrossValidation(Displayed):
         return self.estimate, self.estimate - float(excess / self.design.sample.total_weight)
 
     @property
-    def fold_errors(self) -> "pd.Series[float]":
+    def fold_errors(self) -> pd.Series:
         """The mean loss in each fold."""
         weights, losses = self._fold_totals
         sizes = self._fold_counts
@@ -227,8 +228,6 @@ def cross_validate(
     design, procedure = fit.design, fit.procedure
     with serial_blas:
         if isinstance(scheme, PartitionedFolds):
-            from lmsel.assessment.partitioned import cross_validate_partitions
-
             return cross_validate_partitions(fit, scheme, loss)
         if isinstance(procedure, LeastSquares) and scheme.splitter is None and design.fixed_span:
             labels = scheme.assign(design)[0] if scheme.K in (None, design.nobs) else None

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,6 @@ from lmsel.errors import LmselError, check_number
 from lmsel.formula.design import Design
 from lmsel.formula.table import read_column
 from lmsel.formula.values import numeric_column
-from lmsel.lazy import lazy
 from lmsel.models.comparability import check_comparable
 from lmsel.models.fit import Fit
 from lmsel.models.linear import LeastSquares
@@ -26,6 +26,7 @@ from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
 from lmsel.progress import Progress, tracked
+lazy from lmsel.plots import plot_bias_variance
 
 QUANTITIES = ("bias2", "variance", "reducible", "irreducible", "error", "optimism", "df")
 _BATCHES = 20
@@ -69,7 +70,7 @@ class _Decomposition(NamedTuple):
 
 
 def _quantity(name: str, description: str) -> Any:
-    def read(self: "BiasVariance") -> Any:
+    def read(self: BiasVariance) -> Any:
         if self.single:
             return float(self._totals[0][QUANTITIES.index(name)])
         return self.to_frame()[name]
@@ -119,7 +120,7 @@ class BiasVariance(Displayed):
     def design(self) -> Design:
         return next(iter(self._by_fit.values())).fit.design
 
-    @lazy
+    @cached_property
     def _totals(self) -> list[Floats]:
         return [part.pointwise.totals(part.truth) for part in self._by_fit.values()]
 
@@ -138,8 +139,6 @@ class BiasVariance(Displayed):
 
     def plot(self, *args: Any, **options: Any) -> Any:
         """Draw the decomposition with matplotlib."""
-        from lmsel.plots import plot_bias_variance
-
         return plot_bias_variance(self, *args, **options)
 
     def _parts(self) -> Iterator[str | TextTable]:

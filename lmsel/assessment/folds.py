@@ -60,7 +60,7 @@ class Folds:
         stratify: Any = None,
         repeats: int = 1,
         seed: Seed = None,
-    ) -> "Folds":
+    ) -> Folds:
         """Read the user's options. `K` of None leaves one row, or one group, out at a time."""
         repeats = check_repeats("repeats", repeats)
         check_cells(design.nobs, repeats)  # each repeat keeps a fold and a prediction for each row

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from typing import TypeAlias
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from lmsel.errors import LmselError
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
 
-Fits: TypeAlias = Iterable[Fit] | Mapping[Hashable, Fit]
+type Fits = Iterable[Fit] | Mapping[Hashable, Fit]
 
 
 def labelled(fits: Fits) -> dict[Hashable, Fit]:

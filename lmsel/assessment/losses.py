@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from lmsel.numerics.arrays import Floats
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.triangle import lengths
 
-LossLike: TypeAlias = str | Callable[[Floats, Floats], Any]
+type LossLike = str | Callable[[Floats, Floats], Any]
 
 LOSSES = ("squared", "absolute", "deviance", "misclassification")
 
@@ -27,7 +27,7 @@ class Loss:
     family: Family
 
     @classmethod
-    def of(cls, choice: LossLike, design: Design, family: Family) -> "Loss":
+    def of(cls, choice: LossLike, design: Design, family: Family) -> Loss:
         if not callable(choice):
             check_choice("loss", choice, LOSSES)
         if choice == "misclassification" and not isinstance(family, Binomial):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,6 @@ from lmsel.assessment.partitioned_folds import PartitionedFolds
 from lmsel.assessment.resampling import refit_on, warn_of_separation
 from lmsel.formula.partitioned.design import PartitionedDesign
 from lmsel.formula.partitioned.folds import Pair
-from lmsel.lazy import lazy
 from lmsel.models.fit import Fit
 from lmsel.models.generalised import MaximumLikelihood
 from lmsel.models.linear import LeastSquares
@@ -83,7 +83,7 @@ class PartitionedCrossValidation(CrossValidation):
             _fold_totals=(weights, totals),
         )
 
-    @lazy
+    @cached_property
     def se(self) -> float:
         n, estimate = self.design.nobs, self.estimate
         if not math.isfinite(estimate):

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lmsel.assessment.folds import Folds
 from lmsel.errors import LmselError, check_count
 from lmsel.formula.design import Design
 from lmsel.numerics.seeds import Seed, generator
-
-if TYPE_CHECKING:
-    from lmsel.formula.partitioned.folds import Pair
+lazy from lmsel.formula.partitioned.folds import Pair, check_fold_count, fold_designs
 
 
-def read_folds(design: Design, **options: Any) -> "Folds | PartitionedFolds":
+def read_folds(design: Design, **options: Any) -> Folds | PartitionedFolds:
     """Read the options of `Folds.of` for a design of either kind."""
     return (PartitionedFolds if design.out_of_core else Folds).of(design, **options)
 
@@ -37,9 +35,7 @@ class PartitionedFolds:
         stratify: Any = None,
         repeats: int = 1,
         seed: Seed = None,
-    ) -> "PartitionedFolds":
-        from lmsel.formula.partitioned.folds import check_fold_count
-
+    ) -> PartitionedFolds:
         repeats = check_count("repeats", repeats)
         if groups is not None or not (stratify is None or stratify is False):
             raise LmselError(
@@ -66,14 +62,12 @@ class PartitionedFolds:
             raise LmselError(f"K = {K} is more than the {design.nobs:,} rows in use.")
         return cls(None, K, tuple(generator(seed).integers(2**63, size=repeats).tolist()))
 
-    def designs(self, design: Design, *, by_span: bool) -> "list[list[Pair]]":
+    def designs(self, design: Design, *, by_span: bool) -> list[list[Pair]]:
         """Give each repeat's training and test designs. Asking again reads no rows."""
-        from lmsel.formula.partitioned.folds import fold_designs
-
         return fold_designs(design, self.column, self.K, self.seeds, by_span=by_span)
 
     @staticmethod
-    def lacking(pairs: "Iterable[Pair]") -> dict[tuple[str, str], None]:
+    def lacking(pairs: Iterable[Pair]) -> dict[tuple[str, str], None]:
         """Give the factors' levels that a test set holds and its training set does not."""
         return {
             (text, level): None

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,11 @@ from lmsel.display import Displayed, TextTable
 from lmsel.errors import LmselError, check_choice, counted, listing
 from lmsel.formula.design import Design
 from lmsel.formula.inputs import snapshot
-from lmsel.lazy import lazy
 from lmsel.models.families import Family
 from lmsel.models.fit import Fit
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
+lazy from lmsel.plots import plot_path
 
 _TITLES = {
     "step": "Stepwise path",
@@ -64,7 +65,7 @@ class Path(Displayed):
     def _fit_at(self, position: int) -> Fit:
         """Fit one row's model, as if no search had led to it."""
 
-    @lazy
+    @cached_property
     def _table(self) -> pd.DataFrame:
         return self._tabulate()
 
@@ -126,8 +127,6 @@ class Path(Displayed):
 
     def plot(self, *args: Any, **options: Any) -> Any:
         """Draw the path with matplotlib."""
-        from lmsel.plots import plot_path
-
         return plot_path(self, *args, **options)
 
     def to_frame(self) -> pd.DataFrame:

@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+
+lazy import joblib
 
 from lmsel.errors import LmselError, counted, warn
 from lmsel.formula.design import Design
@@ -13,11 +14,8 @@ from lmsel.progress import Progress
 
 MAX_JOBS = 1_024
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
-
-def run_all(
+def run_all[Task, Result](
     function: Callable[[Task], Result],
     tasks: Sequence[Task],
     label: str,
@@ -39,11 +37,9 @@ def run_all(
                 results.append(result)
                 progress.advance()
             return results
-        import joblib
-
         jobs = (joblib.delayed(_run_on_worker)(function, task, os.getpid()) for task in tasks)
         with progress.waiting():
-            for result, messages in joblib.Parallel(n_jobs, return_as=_delivery(joblib))(jobs):
+            for result, messages in joblib.Parallel(n_jobs, return_as=_delivery())(jobs):
                 results.append(result)
                 progress.advance()
                 for message in messages:
@@ -51,12 +47,12 @@ def run_all(
     return results
 
 
-def _delivery(joblib: object) -> str:
-    backend = joblib.parallel.get_active_backend()[0]  # type: ignore[attr-defined]
+def _delivery() -> str:
+    backend = joblib.parallel.get_active_backend()[0]
     return "generator" if backend.supports_return_generator else "list"
 
 
-def _run_on_worker(
+def _run_on_worker[Task, Result](
     function: Callable[[Task], Result], task: Task, caller: int
 ) -> tuple[Result, list[str]]:
     """Run a task, and bring back the warnings that would be lost in another process."""
@@ -67,7 +63,7 @@ def _run_on_worker(
         return function(task), [str(warning.message) for warning in caught]
 
 
-def refit_on(refitter: Callable[[Task], Refit], split: Task) -> Refit:
+def refit_on[Task](refitter: Callable[[Task], Refit], split: Task) -> Refit:
     """Refit on a split's training rows. An error says that it arose there, not in the whole."""
     try:
         return refitter(split)

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from lmsel.assessment.losses import Loss
 from lmsel.assessment.partitioned_folds import PartitionedFolds
 from lmsel.errors import LmselError
 from lmsel.formula.table import Table
-from lmsel.lazy import lazy
 from lmsel.models.comparability import check_comparable
 from lmsel.models.fit import Fit
 from lmsel.numerics.arrays import Floats
@@ -87,7 +87,7 @@ class Scoreboard:
             return min(near, key=lambda row: (self.fits[row].edf, scores[row]), default=best)
         return best
 
-    @lazy
+    @cached_property
     def holdout(self) -> Holdout:
         if self.rules.newdata is None:
             raise LmselError("The holdout error and OSR2 need newdata.")
@@ -109,7 +109,7 @@ class Scoreboard:
             return _why_incomparable(self.fits, by_likelihood=True)
         return self._mismatch
 
-    @lazy
+    @cached_property
     def _mismatch(self) -> str | None:
         return _why_incomparable(self.fits, by_likelihood=False)
 

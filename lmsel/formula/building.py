@@ -27,6 +27,8 @@ from lmsel.formula.table import Table
 from lmsel.formula.terms import Formula, read_formula
 from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.threads import serial_blas
+lazy from lmsel.formula.partitioned.building import design_on_partitions, widen_partitions
+lazy from lmsel.formula.partitioned.table import PartitionedTable
 
 
 def build_design(
@@ -68,8 +70,6 @@ def read_table(data: object) -> Table:
     """Give a snapshot of data in memory, or the table of a Dask frame."""
     if not is_partitioned(data):
         return Table(data)
-    from lmsel.formula.partitioned.table import PartitionedTable
-
     return PartitionedTable(data)
 
 
@@ -86,8 +86,6 @@ def _own(argument: Any) -> Any:
 def design_on(table: Table, formula: Formula, options: Options) -> Design:
     """Give the design of an expanded formula on a table."""
     if type(table) is not Table:
-        from lmsel.formula.partitioned.building import design_on_partitions
-
         return design_on_partitions(table, formula, options)
     if not table.size:
         raise LmselError("The data has no rows.")
@@ -134,8 +132,6 @@ def widen(design: Design, scope: Formula) -> Design:
     sample = design.sample
     check_mentioned(scope, sample.encoding.table)
     if design.out_of_core:
-        from lmsel.formula.partitioned.building import widen_partitions
-
         return widen_partitions(design, scope)
     known = set(design.formula.predictors)
     nodes = [scope.variables[text] for text in scope.predictors if text not in known]

@@ -46,7 +46,7 @@ def read_series(values: Any) -> Any:
     return _array(series) if isinstance(series, nw.Series) else values
 
 
-def _array(series: "nw.Series[Any]") -> Any:
+def _array(series: nw.Series[Any]) -> Any:
     dtype = series.dtype
     if dtype.is_numeric() or isinstance(dtype, nw.Boolean):
         return series.to_numpy()

@@ -1,6 +1,7 @@
 """How a factor's levels become columns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ import pandas as pd
 from lmsel.errors import LmselError, listing
 from lmsel.formula.polynomials import MAX_COLUMNS, Orthogonal
 from lmsel.formula.values import Factor, Matrix, level_text
-from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats, Ints
 
 SCHEMES = ("treatment", "sum", "helmert", "poly")
@@ -30,7 +30,7 @@ class Coding:
     shares: Floats
     scheme: object
 
-    @lazy
+    @cached_property
     def contrasts(self) -> Matrix:
         return _contrasts(self.scheme, self.levels)
 

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,14 +14,10 @@ from lmsel.formula.sample import Sample
 from lmsel.formula.terms import CodedTerm, Formula, Term, code_terms
 from lmsel.formula.values import Factor, check_cells
 from lmsel.labels import labels
-from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block, add_all, block_size
 from lmsel.numerics.threads import serial_blas
 from lmsel.numerics.triangle import Triangle
-
-T = TypeVar("T")
-Item = TypeVar("Item")
 
 _REMEMBERED_FACTORS = 3
 
@@ -50,19 +47,19 @@ class Design:
         """The variables that the terms use."""
         return [self.formula.variables[text] for text in self.formula.predictors]
 
-    @lazy
+    @cached_property
     def factors(self) -> dict[str, Factor]:
         """The variables that are factors, with codes for every row of the table."""
         variables = map(self.sample.encoding.variable, self.nodes)
         return {v.node.text: v.values for v in variables if isinstance(v.values, Factor)}
 
-    @lazy
+    @cached_property
     def coded(self) -> tuple[CodedTerm, ...]:
         if not self.factors:
             return tuple(map(CodedTerm, self.formula.terms))
         return code_terms(self.formula, self.formula.terms, self.factors.__contains__)
 
-    @lazy
+    @cached_property
     def layout(self) -> Layout:
         return Layout(self.formula, self.coded, self.sample.encoding)
 
@@ -70,17 +67,17 @@ class Design:
     def width(self) -> int:
         return self.layout.width
 
-    @lazy
-    def names(self) -> "pd.Index[Any]":
+    @cached_property
+    def names(self) -> pd.Index:
         """R's names for the columns."""
         return labels(self.layout.names)
 
-    @lazy
+    @cached_property
     def spans(self) -> tuple[range, ...]:
         """The columns of each term."""
         return tuple(itertools.starmap(range, itertools.pairwise(self.layout.edges)))
 
-    @lazy
+    @cached_property
     def fixed_span(self) -> bool:
         """Whether the columns span the same space whichever rows the transforms learn from.
 
@@ -97,15 +94,15 @@ class Design:
 
     # Other designs
 
-    def with_formula(self, formula: Formula) -> "Design":
+    def with_formula(self, formula: Formula) -> Design:
         """Give other terms on the same rows, which must be complete for them."""
         return self if formula is self.formula else self.rebuilt(formula, self.sample)
 
-    def with_terms(self, terms: Iterable[Term]) -> "Design":
+    def with_terms(self, terms: Iterable[Term]) -> Design:
         """Give some of the terms, recoded as R would."""
         return self.with_formula(self.formula.with_terms(terms))
 
-    def with_sample(self, sample: Sample) -> "Design":
+    def with_sample(self, sample: Sample) -> Design:
         """Give the same terms on other rows."""
         design = self.rebuilt(self.formula, sample, self.coded)
         # With thousands of columns, laying them out again would cost as much as a fold's fit.
@@ -115,20 +112,20 @@ class Design:
             design.layout, design.factors = self.layout, self.factors
         return design
 
-    def take(self, positions: Ints) -> "Design":
+    def take(self, positions: Ints) -> Design:
         """Give some of the rows as training data: transforms and levels are learned again."""
         return self.with_sample(self.sample.take(positions))
 
-    def at(self, rows: Ints) -> "Design":
+    def at(self, rows: Ints) -> Design:
         """Give these columns, with nothing learned again, on any rows of the table."""
         return self.with_sample(self.sample.at(rows))
 
-    def thinned(self, count: int) -> "Design | None":
+    def thinned(self, count: int) -> Design | None:
         """Give about `count` evenly spread rows, if that is a small share of them."""
         stride = self.nobs // count
         return self.at(self.sample.rows[::stride]) if stride >= 8 else None
 
-    def detached(self) -> "Design":
+    def detached(self) -> Design:
         """Give what was learned, without the rows: small enough to send, and `apply_to` data."""
         encoding = self.sample.encoding.detached(self.formula)
         sample = Sample(encoding, self.sample.outcome.emptied(), None)
@@ -136,7 +133,7 @@ class Design:
 
     def rebuilt(
         self, formula: Formula, sample: Sample, coded: tuple[CodedTerm, ...] | None = None
-    ) -> "Design":
+    ) -> Design:
         """Make another design of this kind."""
         return type(self)(formula, sample, coded)
 
@@ -147,29 +144,29 @@ class Design:
         """Whether the rows are one block, which is then filled only once."""
         return self.nobs <= block_size(self.width)
 
-    @lazy
+    @cached_property
     def first_block(self) -> Block:
         return self.sample.block(self.layout, 0, block_size(self.width) if self.is_small else 1024)
 
-    def _map(self, function: Callable[[Block], T]) -> Iterable[T]:
+    def _map[T](self, function: Callable[[Block], T]) -> Iterable[T]:
         if not self.is_small:
             return self.sample.map_blocks(self.layout, function)
         with serial_blas:
             return [function(self.first_block)]
 
-    def total(self, statistic: Callable[[Block], T]) -> T:
+    def total[T](self, statistic: Callable[[Block], T]) -> T:
         """Sum a statistic over the blocks."""
         return add_all(self._map(statistic))
 
-    def summed(self, statistic: Callable[["Design"], T]) -> T:
+    def summed[T](self, statistic: Callable[[Design], T]) -> T:
         """Sum a statistic over parts of the design that are in memory: here, one part."""
         return statistic(self)
 
-    def mapped(self, function: Callable[["Design"], Any]) -> Any:
+    def mapped(self, function: Callable[[Design], Any]) -> Any:
         """Join the pandas objects that a function gives for such parts; lazily, out of core."""
         return function(self)
 
-    def together(self, function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+    def together[T, Item](self, function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         """Map a function that passes over these rows. Out of core, the calls share their passes."""
         return [function(item) for item in items]
 
@@ -177,7 +174,7 @@ class Design:
         """Join a function's value for each row into a new array."""
         return np.concatenate(list(self._map(function)))
 
-    def series(self, function: Callable[[Block], Floats], name: str) -> "pd.Series[float]":
+    def series(self, function: Callable[[Block], Floats], name: str) -> pd.Series:
         """Give a function's value for each row, on the data's index."""
         return pd.Series(self.per_row(function), index=self.sample.index, name=name, copy=False)
 
@@ -189,13 +186,13 @@ class Design:
             self.first_block if self.is_small else self.sample.block(self.layout, 0, self.nobs)
         ).X
 
-    @lazy
+    @cached_property
     def outcome(self) -> Block:
         """The response, weights and offset of all rows, with no columns."""
         empty = Formula(None, (), False, (), {})
         return self.sample.block(Layout(empty, (), self.sample.encoding), 0, self.nobs)
 
-    @lazy
+    @cached_property
     def triangle(self) -> Triangle:
         """The R factor, taken from one that is already known if it can be."""
         sample = self.sample

@@ -65,13 +65,13 @@ class Encoding:
             self._codings[node.text] = self._learn_coding(node)
         return self._codings[node.text]
 
-    def using(self, rows: Ints | None, weights: Floats | None) -> "Encoding":
+    def using(self, rows: Ints | None, weights: Floats | None) -> Encoding:
         """Keep the transforms, and take factor levels from these rows."""
         other = Encoding(self.table, self.options, self.learn_on)
         other.rows, other.weights, other._variables = rows, weights, self._variables
         return other
 
-    def detached(self, formula: Formula) -> "Encoding":
+    def detached(self, formula: Formula) -> Encoding:
         """Give what was learned of a formula's variables, without the rows, to be `Applied`."""
         other = Encoding(Table(pd.DataFrame()), self.options)
         for node, values, memory in map(self.variable, nodes_in_use(formula)):

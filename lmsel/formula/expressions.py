@@ -26,10 +26,10 @@ from lmsel.formula.transforms import Transform, as_factor
 from lmsel.formula.values import PER_ROW, Column, Factor, Matrix, is_missing, numeric, take
 from lmsel.numerics.arrays import Ints
 
-Env = Mapping[str, Any]
-Memory = dict[str, Any]
+type Env = Mapping[str, Any]
+type Memory = dict[str, Any]
 """What an expression learned, by the text of each part: transforms, constants, column levels."""
-Learner = Callable[[Call, str], Callable[..., Transform]]
+type Learner = Callable[[Call, str], Callable[..., Transform]]
 """Gives, for a call and its name in `LEARNERS`, the function that learns from its arguments."""
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from lmsel.errors import LmselError, check_count, listing
 from lmsel.formula import polynomials, splines, transforms
@@ -27,7 +28,7 @@ from lmsel.formula.values import (
 )
 from lmsel.numerics.arrays import Floats
 
-Function = Callable[..., Any]
+type Function = Callable[..., Any]
 MAX_SEQUENCE = 100_000
 
 
@@ -200,15 +201,6 @@ def _unary(compute: Function) -> Function:
     return _elementwise(lambda x: compute(x))
 
 
-def _special(name: str) -> Function:
-    def compute(x: Floats) -> Any:
-        import scipy.special
-
-        return getattr(scipy.special, name)(x)
-
-    return _elementwise(compute)
-
-
 def cbind(names: list[str], columns: list[Any]) -> Matrix:
     """Bind columns side by side."""
     parts: list[Floats] = []
@@ -264,7 +256,7 @@ _SPECIAL = {
 
 FUNCTIONS: dict[str, Function] = {
     **{name: _unary(getattr(np, name)) for name in _MATHS},
-    **{name: _special(scipy_name) for name, scipy_name in _SPECIAL.items()},
+    **{name: _unary(getattr(special, scipy_name)) for name, scipy_name in _SPECIAL.items()},
     "log": _log,
     "ceiling": _unary(np.ceil),
     "round": _round,

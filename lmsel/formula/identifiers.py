@@ -1,7 +1,5 @@
 """Refuse an identifier in a large table from a few of its rows, before its labels are sorted."""
 
-from typing import Any
-
 import pandas as pd
 
 from lmsel.formula.encoding import Encoding, nodes_in_use
@@ -49,7 +47,7 @@ def _labels_of(node: Node, table: Table) -> str | None:
     return None
 
 
-def _glance(table: Table, name: str, rows: Ints | None) -> "pd.Series[Any]":
+def _glance(table: Table, name: str, rows: Ints | None) -> pd.Series:
     """Give an even spread of a column's values among the rows."""
     spread = slice(None, None, max(1, (table.size if rows is None else len(rows)) // _GLANCE))
     chosen = spread if rows is None else rows[spread]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError
+lazy from lmsel.formula.columnar import read_frame, read_series
 
-_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 _PLAIN_COLUMNS = (np.ndarray, list, tuple, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
 
@@ -20,7 +20,7 @@ def is_partitioned(data: object) -> bool:
 def snapshot(data: Any) -> pd.DataFrame:
     """Give a private pandas frame with the contents of a frame, table or dict of arrays."""
     if isinstance(data, pd.DataFrame):
-        return data.copy(deep=not _COPY_ON_WRITE)
+        return data.copy(deep=False)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if is_partitioned(data):
@@ -28,8 +28,6 @@ def snapshot(data: Any) -> pd.DataFrame:
             "This needs its rows in memory, and a Dask frame is never collected. Pass a part that "
             "fits, such as data.sample(frac=0.01).compute()."
         )
-    from lmsel.formula.columnar import read_frame
-
     return read_frame(data)
 
 
@@ -46,6 +44,4 @@ def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
 def _plain(values: Any) -> Any:
     if isinstance(values, _PLAIN_COLUMNS):
         return values
-    from lmsel.formula.columnar import read_series
-
     return read_series(values)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from lmsel.errors import LmselError
 from lmsel.formula.encoding import Encoding
 from lmsel.formula.terms import CodedTerm, Formula
 from lmsel.formula.values import Factor, Matrix
-from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats, Ints
 
 MAX_COLUMNS = 250_000
@@ -121,7 +121,7 @@ class Layout:
         ]
         return [list(reversed(choice)) for choice in itertools.product(*choices)]
 
-    @lazy
+    @cached_property
     def names(self) -> list[str]:
         """R's names for the columns."""
         names = [INTERCEPT] * self.formula.intercept
@@ -133,7 +133,7 @@ class Layout:
                 names.extend(":".join(t + s for t, s, _ in parts) for parts in self._columns(coded))
         return names
 
-    @lazy
+    @cached_property
     def identities(self) -> list[Hashable]:
         """What each column is, whatever the order of terms and of variables within them."""
         identities: list[Hashable] = [None] * self.formula.intercept
@@ -144,7 +144,7 @@ class Layout:
                 identities.extend((coded, frozenset(parts)) for parts in self._columns(coded))
         return identities
 
-    def find(self, other: "Layout") -> Ints | None:
+    def find(self, other: Layout) -> Ints | None:
         """Give the positions here of another layout's columns, or None if some are absent."""
         if other.width > self.width or not set(other.coded) <= set(self.coded):
             return None

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
-Node: TypeAlias = "Name | Literal | Dot | Call | Unary | Chain | Group"
+type Node = Name | Literal | Dot | Call | Unary | Chain | Group
 
 _PLAIN_NAME = re.compile(r"(?:[^\W\d_]|\.(?!\d|$))[\w.]*")
 _RESERVED = frozenset(
@@ -23,7 +22,7 @@ class Name:
     text: str
 
     @classmethod
-    def of(cls, name: str) -> "Name":
+    def of(cls, name: str) -> Name:
         plain = _PLAIN_NAME.fullmatch(name) and name not in _RESERVED
         return cls(name, name if plain else quote(name, "`"))
 
@@ -46,7 +45,7 @@ class Dot:
 class Call:
     """A function and its arguments, each with its keyword if it has one."""
 
-    def __init__(self, function: str, arguments: "list[tuple[str | None, Node]]") -> None:
+    def __init__(self, function: str, arguments: list[tuple[str | None, Node]]) -> None:
         self.function, self.arguments = function, arguments
         parts = (f"{key} = {node.text}" if key else node.text for key, node in arguments)
         self.text: str = f"{function}({', '.join(parts)})"
@@ -66,7 +65,7 @@ class Chain:
     It is flat so that a sum of ten thousand terms needs no deep recursion.
     """
 
-    def __init__(self, first: Node, links: "list[tuple[str, Node]]") -> None:
+    def __init__(self, first: Node, links: list[tuple[str, Node]]) -> None:
         self.first, self.links = first, links
         self.text: str = first.text + "".join(
             operator + node.text if operator in _UNSPACED else f" {operator} {node.text}"

@@ -28,7 +28,7 @@ class Outcome:
     trials: Floats | None = None
     classes: tuple[str, ...] = ()
 
-    def emptied(self) -> "Outcome":
+    def emptied(self) -> Outcome:
         """Give an outcome of the same kind, with no rows."""
         arrays = (self.y, self.weights, self.offset, self.trials)
         y, weights, offset, trials = (None if array is None else np.empty(0) for array in arrays)

@@ -4,18 +4,19 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+lazy from scipy.interpolate import BarycentricInterpolator
 
 from lmsel.errors import LmselError, check_count, check_flag
 from lmsel.formula.table import as_array, read_column
 from lmsel.formula.transforms import Transform
 from lmsel.formula.values import PER_ROW, Matrix, check_cells, numeric, numeric_column
 from lmsel.labels import labels
-from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats
 
 MAX_COLUMNS = 1_000
@@ -78,7 +79,7 @@ class Orthogonal:
         basis[np.isinf(x)] = np.inf
         return basis[:, 1:]
 
-    @lazy
+    @cached_property
     def _drifts(self) -> bool:
         """At high degree the recurrence loses digits at the very points that it came from."""
         ends = [self.x.argmin(), self.x.argmax()]
@@ -201,8 +202,6 @@ def lagrange(x: ArrayLike, y: ArrayLike) -> Callable[[ArrayLike], Floats]:
     >>> parabola([3, 4]).round(9)
     array([ 9., 16.])
     """
-    from scipy.interpolate import BarycentricInterpolator
-
     nodes, heights = _points(x, "x"), _points(y, "y")
     if len(nodes) != len(heights) or not len(nodes):
         raise LmselError(

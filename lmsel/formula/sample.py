@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,10 @@ from lmsel.formula.layout import Layout
 from lmsel.formula.nodes import Node
 from lmsel.formula.outcome import Outcome
 from lmsel.formula.values import Factor
-from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block, block_size
 from lmsel.numerics.threads import threaded_map
 from lmsel.numerics.triangle import Triangle
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,20 +31,20 @@ class Sample:
     outcome: Outcome
     chosen: Ints | None
     incomplete: int = 0
-    pieces: tuple["Sample", ...] = ()
+    pieces: tuple[Sample, ...] = ()
     factored: list[tuple[Layout, Triangle]] = field(default_factory=list, init=False, repr=False)
 
     @property
     def nobs(self) -> int:
         return self.encoding.table.size if self.chosen is None else len(self.chosen)
 
-    @lazy
+    @cached_property
     def rows(self) -> Ints:
         """The positions in the table."""
         return np.arange(self.nobs) if self.chosen is None else self.chosen
 
-    @lazy
-    def index(self) -> "pd.Index[Any]":
+    @cached_property
+    def index(self) -> pd.Index:
         index = self.encoding.table.frame.index
         return index if self.chosen is None else index[self.chosen]
 
@@ -63,26 +60,26 @@ class Sample:
         return 0.0 if weights is None else float(np.log(weights[self.rows]).sum())
 
     @property
-    def extremes(self) -> "Sample":
+    def extremes(self) -> Sample:
         """Rows in memory that include each class, or the least and greatest response."""
         return self
 
-    def take(self, positions: Ints, pieces: Sequence["Sample"] = ()) -> "Sample":
+    def take(self, positions: Ints, pieces: Sequence[Sample] = ()) -> Sample:
         """Give some of the rows as training data: transforms and levels are learned again."""
         rows = self.rows[positions]
         return Sample(Relearned(self.encoding, rows), self.outcome, rows, pieces=tuple(pieces))
 
-    def at(self, rows: Ints, pieces: Sequence["Sample"] = ()) -> "Sample":
+    def at(self, rows: Ints, pieces: Sequence[Sample] = ()) -> Sample:
         """Give any rows of the table, as seen through this sample's encoding."""
         return Sample(self.encoding, self.outcome, rows, pieces=tuple(pieces))
 
-    def with_response(self, y: Floats) -> "Sample":
+    def with_response(self, y: Floats) -> Sample:
         """Give the same rows with another response, as in a simulation."""
         spread = np.full(self.encoding.table.size, np.nan)
         spread[self.rows] = y
         return replace(self, outcome=replace(self.outcome, y=spread), pieces=())
 
-    def encodes_like(self, other: "Sample", nodes: Iterable[Node]) -> bool:
+    def encodes_like(self, other: Sample, nodes: Iterable[Node]) -> bool:
         """Tell whether both samples turn these variables into the same columns."""
         for node in nodes:
             variable = self.encoding.variable(node)
@@ -107,7 +104,7 @@ class Sample:
             None if outcome.trials is None else outcome.trials[rows],
         )
 
-    def map_blocks(self, layout: Layout, function: Callable[[Block], T]) -> Iterator[T]:
+    def map_blocks[T](self, layout: Layout, function: Callable[[Block], T]) -> Iterator[T]:
         """Apply a function to each block, in order, on threads."""
         size, error_state = block_size(layout.width), np.geterr()
 

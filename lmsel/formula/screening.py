@@ -77,7 +77,7 @@ def find_missing(
     nodes: Iterable[Node],
     rows: Ints | None,
     *,
-    response: "Node | None" = None,
+    response: Node | None = None,
     quiet: bool = False,
 ) -> dict[str, Bools]:
     """Give, for each variable with missing values among `rows`, where they are.
@@ -99,7 +99,8 @@ def find_missing(
             if (absent := _among(is_missing(values), rows)).any():
                 missing[node.text] = absent
                 if not quiet and (lost := find_undefined(encoding.table, node, absent, rows)).any():
-                    warn_of_undefined(node.text, first_row(encoding.table, lost, rows), lost.sum())
+                    row = first_row(encoding.table, lost, rows)
+                    warn_of_undefined(node.text, row, int(lost.sum()))
             if not isinstance(values, Factor):
                 endless = np.atleast_2d(np.isinf(numeric(values)).T).any(axis=0)
                 infinite[node.text] = _among(endless, rows)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from scipy.interpolate import BSpline
 
 from lmsel.errors import LmselError, check_count, check_flag
 from lmsel.formula.polynomials import MAX_COLUMNS
@@ -62,8 +63,6 @@ def learn_ns(
 def _learn(
     x: Any, df: Any, knots: Any, degree: int, intercept: Any, boundary: Any, *, natural: bool
 ) -> Spline:
-    from scipy.interpolate import BSpline
-
     intercept = check_flag("intercept", intercept)
     learned = boundary is None or (knots is None and df is not None)
     values = observed(numeric_column(x))

@@ -55,7 +55,7 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 class Sides(NamedTuple):
     """What stands on each side of the ``~``."""
 
-    left: "Node | None"
+    left: Node | None
     right: Node
 
 
@@ -201,7 +201,7 @@ class _Parser:
                 return Name.of(name)
         return Call(function.text, arguments)
 
-    def _arguments(self, opener: _Token) -> "list[tuple[str | None, Node]]":
+    def _arguments(self, opener: _Token) -> list[tuple[str | None, Node]]:
         arguments: list[tuple[str | None, Node]] = []
         while self.token.text != _CLOSERS[opener.text] and self.token.kind != "end":
             node = self.expression()

@@ -1,6 +1,7 @@
 """A snapshot of the user's data, whose columns are read as numbers or factors."""
 
 from collections import Counter
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,7 +11,6 @@ from lmsel.display import abridged
 from lmsel.errors import LmselError, listing, suggestion
 from lmsel.formula.inputs import snapshot
 from lmsel.formula.values import Factor, level_text
-from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats
 
 _NUMBERS = frozenset({"integer", "floating", "mixed-integer-float", "decimal", "empty"})
@@ -58,7 +58,7 @@ class Table:
         hint = suggestion(name, self.names) or f" It has {shown}."
         raise LmselError(f"The data has no column {name!r}.{hint}")
 
-    @lazy
+    @cached_property
     def _name_counts(self) -> Counter[str]:
         return Counter(self.names)
 
@@ -83,7 +83,7 @@ class Table:
         return array.copy()
 
 
-def as_array(values: Any, what: str) -> "np.ndarray[Any, Any]":
+def as_array(values: Any, what: str) -> np.ndarray[Any, Any]:
     """Give the user's values as a NumPy array."""
     try:
         return np.asarray(values)
@@ -111,7 +111,7 @@ def read_column(array: Any, name: str) -> Floats | Factor:
         ) from error
 
 
-def _read_by_contents(series: "pd.Series[Any]", name: str) -> Floats | Factor:
+def _read_by_contents(series: pd.Series, name: str) -> Floats | Factor:
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind not in "fiubU":
         series = series.array.__arrow_array__().to_pandas()
         if series.dtype == "category" and not series.cat.ordered:

@@ -4,21 +4,21 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from functools import cached_property
+from typing import NamedTuple
 
 from lmsel.errors import LmselError, warn
 from lmsel.formula.nodes import Call, Chain, Dot, Group, Literal, Name, Node, Unary, names_in
 from lmsel.formula.syntax import formula_text, parse_formula
-from lmsel.lazy import lazy
 
 MAX_TERMS = 250_000
 MAX_ORDER = 100
 _MAX_WORK = 8 * MAX_TERMS  # terms formed on the way, repeats included
 
-Term: TypeAlias = frozenset[str]
+type Term = frozenset[str]
 """The texts of the variables that a term multiplies."""
 
-_Terms: TypeAlias = dict[Term, None]  # an ordered set
+type _Terms = dict[Term, None]  # an ordered set
 _NONE: frozenset[str] = frozenset()
 
 
@@ -37,14 +37,14 @@ class Formula:
     decides whether an interaction is called ``a:b`` or ``b:a``. The response comes first.
     """
 
-    response: "Node | None"
+    response: Node | None
     terms: tuple[Term, ...]
     intercept: bool
     offsets: tuple[str, ...]
     variables: Mapping[str, Node]
     written: str | None = None
 
-    @lazy
+    @cached_property
     def _positions(self) -> dict[str, int]:
         positions = {text: position for position, text in enumerate(self.variables)}
         return positions | {self.response.text: -1} if self.response else positions
@@ -56,16 +56,16 @@ class Formula:
     def label(self, term: Term) -> str:
         return ":".join(self.ordered(term))
 
-    @lazy
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         return tuple(map(self.label, self.terms))
 
-    @lazy
+    @cached_property
     def predictors(self) -> tuple[str, ...]:
         """The variables that some term uses."""
         return tuple(filter(_NONE.union(*self.terms).__contains__, self.variables))
 
-    @lazy
+    @cached_property
     def text(self) -> str:
         if self.written:
             return self.written
@@ -73,7 +73,7 @@ class Formula:
         left = f"{self.response.text} " if self.response else ""
         return f"{left}~ {right}{'' if self.intercept else ' - 1'}"
 
-    def with_terms(self, terms: Iterable[Term], source: "Formula | None" = None) -> "Formula":
+    def with_terms(self, terms: Iterable[Term], source: Formula | None = None) -> Formula:
         """Give the formula with other terms, as if it were written out and read again.
 
         Variables that this formula lacks are taken from `source`.
@@ -149,7 +149,7 @@ def _substitute(node: Node, response: Node) -> Node:
 class _Algebra:
     """One walk over a right-hand side, noting the intercept and variables on the way."""
 
-    def __init__(self, left: "Node | None", columns: tuple[str, ...], old: Formula | None) -> None:
+    def __init__(self, left: Node | None, columns: tuple[str, ...], old: Formula | None) -> None:
         self.left, self.columns, self.old = left, columns, old
         self.variables: dict[str, Node] = {}
         self.intercept = True
@@ -203,7 +203,7 @@ class _Algebra:
             return dict.fromkeys([*self.old.terms, *(frozenset([o]) for o in self.old.offsets)])
         return self._other_columns.copy()
 
-    @lazy
+    @cached_property
     def _other_columns(self) -> _Terms:
         taken = set(names_in(self.left)) if self.left else set()
         nodes = [Name.of(name) for name in self.columns if name not in taken]

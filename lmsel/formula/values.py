@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -29,25 +29,25 @@ class Factor:
     contrast: object = None
 
     @classmethod
-    def logical(cls, truth: Bools, missing: Bools | None = None) -> "Factor":
+    def logical(cls, truth: Bools, missing: Bools | None = None) -> Factor:
         codes = truth.astype(np.int8)
         if missing is not None:
             codes[missing] = -1
         return cls(codes, ("FALSE", "TRUE"), "logical")
 
     @classmethod
-    def of_numbers(cls, values: Floats) -> "Factor":
+    def of_numbers(cls, values: Floats) -> Factor:
         codes, distinct = pd.factorize(values, sort=True)
         check_level_count(len(distinct))
         return cls(codes, ()).relabelled([level_text(value) for value in distinct.tolist()])
 
-    def relabelled(self, labels: Sequence[str], levels: Iterable[str] | None = None) -> "Factor":
+    def relabelled(self, labels: Sequence[str], levels: Iterable[str] | None = None) -> Factor:
         """Give code i the label ``labels[i]``, then recode to `levels`; others become missing."""
         code_of = {level: code for code, level in enumerate(dict.fromkeys(levels or labels))}
         lookup = np.array([*(code_of.get(label, -1) for label in labels), -1], dtype=np.int32)
         return replace(self, codes=lookup[self.codes], levels=tuple(code_of))
 
-    def with_levels(self, levels: Iterable[str]) -> "Factor":
+    def with_levels(self, levels: Iterable[str]) -> Factor:
         """Recode so that `levels` come first, followed by any others."""
         return self.relabelled(self.levels, [*levels, *self.levels])
 
@@ -70,11 +70,11 @@ class Matrix:
     raw_powers: bool = False
 
     @classmethod
-    def numbered(cls, values: Floats) -> "Matrix":
+    def numbered(cls, values: Floats) -> Matrix:
         return cls(values, tuple(str(column + 1) for column in range(values.shape[1])))
 
 
-Column: TypeAlias = Floats | Factor | Matrix
+type Column = Floats | Factor | Matrix
 """A value with one entry for each row. All other values are constants; ``c(...)`` is a tuple."""
 
 PER_ROW = (np.ndarray, Factor, Matrix)

@@ -1,20 +1,17 @@
 """The exact dependencies that leave a coefficient undefined."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from lmsel.models.printing import significant
-
-if TYPE_CHECKING:
-    from lmsel.models.fit import Fit
+lazy from lmsel.models.fit import Fit
+lazy from lmsel.models.fitting import check_fit
 
 _NEGLIGIBLE_SHARE = 1e-9
 _SHOWN_PARTS = 8
 
 
-def alias(fit: "Fit") -> pd.DataFrame:
+def alias(fit: Fit) -> pd.DataFrame:
     """Write each aliased column as a combination of the columns that were kept.
 
     Parameters
@@ -35,8 +32,6 @@ def alias(fit: "Fit") -> pd.DataFrame:
                      (Intercept)  bmi   tc  ldl
     I(tc - 2 * ldl)          0.0  0.0  1.0 -2.0
     """
-    from lmsel.models.fitting import check_fit  # a fit's summary needs this module first
-
     design = check_fit(fit).design
     if fit.rank == design.width:
         return pd.DataFrame(columns=design.names, dtype=float)
@@ -50,7 +45,7 @@ def alias(fit: "Fit") -> pd.DataFrame:
     return pd.DataFrame(multiples, design.names[aliased], design.names[kept], copy=False)
 
 
-def dependency_text(name: str, multiples: "pd.Series[float]") -> str:
+def dependency_text(name: str, multiples: pd.Series) -> str:
     """Spell one row of `alias` as an equation."""
     used = multiples[multiples != 0]
     if len(used) > _SHOWN_PARTS:

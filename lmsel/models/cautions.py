@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,12 +9,10 @@ from lmsel.errors import counted, listing
 from lmsel.models.families import Binomial
 from lmsel.models.separation import Separation, find_separation
 from lmsel.numerics.blocks import Block
-
-if TYPE_CHECKING:
-    from lmsel.models.fit import Fit
+lazy from lmsel.models.fit import Fit
 
 
-def cautions(fit: "Fit") -> Iterator[str]:
+def cautions(fit: Fit) -> Iterator[str]:
     """Yield a sentence or two for each thing that would mislead a reader who did not know it."""
     design, family = fit.design, fit.family
     unpenalised = fit.needs_estimable_rows  # a penalty aliases nothing, and keeps estimates finite
@@ -50,7 +47,7 @@ def cautions(fit: "Fit") -> Iterator[str]:
             yield f"The count is not whole in {counted(count, 'row')}. Consider quasipoisson."
 
 
-def _describe(separation: Separation, fit: "Fit") -> str:
+def _describe(separation: Separation, fit: Fit) -> str:
     kind = "Complete" if separation.count == fit.nobs else "Quasi-complete"
     return (
         f"{kind} separation by {listing(separation.terms) or 'the intercept'}: the response is "
@@ -60,7 +57,7 @@ def _describe(separation: Separation, fit: "Fit") -> str:
     )
 
 
-def _is_constant(fit: "Fit") -> bool:
+def _is_constant(fit: Fit) -> bool:
     y = fit.design.first_block.y
     return bool(y.min() == y.max()) and fit.null_deviance == 0
 

@@ -4,13 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 from scipy import special
 
 from lmsel.errors import LmselError, check_choice, listing, suggestion
-from lmsel.lazy import lazy
 from lmsel.models.links import LINKS, Link
 from lmsel.numerics.arrays import Bools, Floats
 from lmsel.numerics.blocks import Block
@@ -45,7 +45,7 @@ class Family(ABC):
     def fixed_dispersion(self) -> bool:
         return self.discrete and not self.quasi
 
-    @lazy
+    @cached_property
     def natural(self) -> bool:
         """Whether this is logistic or log-linear regression, whose slope is its variance."""
         return self.discrete and self.link.name == self.links[0]
@@ -350,7 +350,7 @@ def inverse_gaussian(link: str = "1/mu^2") -> Family:
     return InverseGaussian(_link(link))
 
 
-FamilyLike = str | Family | Callable[[], Family]
+type FamilyLike = str | Family | Callable[[], Family]
 
 _MAKERS: dict[str, Callable[[], Family]] = {
     maker.__name__: maker

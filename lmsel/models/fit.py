@@ -4,7 +4,8 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from functools import cached_property
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,6 @@ from lmsel.display import Displayed, TextTable, abridged
 from lmsel.errors import LmselError, counted
 from lmsel.formula.design import Design
 from lmsel.formula.values import check_cells
-from lmsel.lazy import lazy
 from lmsel.models.cautions import cautions
 from lmsel.models.families import Family
 from lmsel.models.likelihood import LogLik, log_likelihood
@@ -23,9 +23,8 @@ from lmsel.models.summary import Summary
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.triangle import lengths
-
-if TYPE_CHECKING:
-    from lmsel.assessment.path import Path
+lazy from lmsel.assessment.path import Path
+lazy from lmsel.plots import plot_fit
 
 MAX_HAT_ROWS = 20_000
 
@@ -62,8 +61,8 @@ class Fit(Displayed):
     procedure: Procedure
     """All that led to this fit, any search included."""
 
-    path: "Path | None" = None
-    tuning: "Path | None" = None
+    path: Path | None = None
+    tuning: Path | None = None
     k: float | None = None
     lam: float | None = None
     optimal: bool | None = None
@@ -167,7 +166,7 @@ class Fit(Displayed):
 
     # Estimates
 
-    def by_column(self, values: Floats, name: str) -> "pd.Series[float]":
+    def by_column(self, values: Floats, name: str) -> pd.Series:
         """Label a new array of one value for each kept column, with NaN for the aliased ones."""
         if len(values) < self.design.width:
             values, estimable = np.full(self.design.width, np.nan), values
@@ -175,12 +174,12 @@ class Fit(Displayed):
         return pd.Series(values, index=self.design.names.view(), name=name, copy=False)
 
     @property
-    def coef(self) -> "pd.Series[float]":
+    def coef(self) -> pd.Series:
         """The coefficients, with NaN for aliased columns."""
         return self.by_column(self.beta[self.kept], "coef")
 
     @property
-    def se(self) -> "pd.Series[float]":
+    def se(self) -> pd.Series:
         """The standard errors of the coefficients."""
         return self.by_column(lengths(self.covariance_root.T) * math.sqrt(self.dispersion), "se")
 
@@ -203,7 +202,7 @@ class Fit(Displayed):
         spread[np.ix_(self.kept, self.kept)] = matrix
         return pd.DataFrame(spread, index=names.view(), columns=names.view(), copy=False)
 
-    @lazy
+    @cached_property
     def dispersion(self) -> float:
         """1 for binomial and Poisson fits, else Pearson's statistic per residual degree."""
         if self.family.fixed_dispersion:
@@ -234,7 +233,7 @@ class Fit(Displayed):
             return math.nan
         return 1 - (1 - self.r_squared) * (self.nobs - self.design.intercept) / self.df_residual
 
-    @lazy
+    @cached_property
     def logLik(self) -> LogLik:
         """The log-likelihood: a float with `df` and `nobs`."""
         value = log_likelihood(self.design, self.family, self.beta, self.deviance, self.edf)
@@ -274,19 +273,19 @@ class Fit(Displayed):
         return leverages
 
     @property
-    def fitted(self) -> "pd.Series[float]":
+    def fitted(self) -> pd.Series:
         """The fitted means."""
         beta, inverse = self.beta, self.family.link.inverse
         return self.design.series(lambda block: inverse(block.X @ beta + block.offset), "fitted")
 
     @property
-    def residuals(self) -> "pd.Series[float]":
+    def residuals(self) -> pd.Series:
         """What R's ``residuals`` gives: response residuals, or deviance residuals for a glm."""
         type = "deviance" if self.is_glm else "response"
         return self.design.series(self.residual_function(type), "residuals")
 
     @property
-    def leverages(self) -> "pd.Series[float]":
+    def leverages(self) -> pd.Series:
         """The diagonal of the hat matrix."""
         return self.design.series(self.leverage_function(), "leverages")
 
@@ -311,7 +310,7 @@ class Fit(Displayed):
 
     # Display
 
-    @lazy
+    @cached_property
     def cautions(self) -> tuple[str, ...]:
         """What a reader of this fit must know. The call that made it warned of each."""
         return tuple(cautions(self))
@@ -322,8 +321,6 @@ class Fit(Displayed):
 
     def plot(self, *args: Any, **options: Any) -> Any:
         """Draw the fit with matplotlib."""
-        from lmsel.plots import plot_fit
-
         return plot_fit(self, *args, **options)
 
     def to_frame(self) -> pd.DataFrame:

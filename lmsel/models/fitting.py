@@ -1,7 +1,7 @@
 """The calls that take a formula and data: `lm`, `glm`, `update` and `model_matrix`."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,6 @@ from lmsel.models.generalised import estimator_for
 from lmsel.models.irls import deviance_at
 from lmsel.models.linear import LeastSquares
 from lmsel.numerics.threads import serial_blas
-
-F = TypeVar("F", bound=Fit)
 
 
 def lm(
@@ -249,7 +247,7 @@ def check_response(design: Design, family: Family) -> None:
                 )
 
 
-def announced(fit: F) -> F:
+def announced[F: Fit](fit: F) -> F:
     """Warn of each of the fit's cautions, and give it back."""
     for caution in fit.cautions:
         warn(caution)

@@ -3,12 +3,12 @@
 import functools
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from lmsel.errors import warn
 from lmsel.formula.design import Design
-from lmsel.lazy import lazy
 from lmsel.models.families import Family
 from lmsel.models.fit import Fit
 from lmsel.models.irls import Optimum, maximise, reweighted
@@ -34,7 +34,7 @@ class MaximumLikelihood(Procedure):
     def family(self) -> Family:
         return self.distribution
 
-    def __call__(self, design: Design, start: Floats | None = None) -> "GeneralisedFit":
+    def __call__(self, design: Design, start: Floats | None = None) -> GeneralisedFit:
         """Fit, perhaps from coefficients for all the design's columns."""
         kept: Ints | None = None
         # A fit to a few of many rows is a cheap start, and if it has full rank so has the whole.
@@ -74,7 +74,7 @@ class GeneralisedFit(Fit):
             iterations=optimum.iterations,
         )
 
-    @lazy
+    @cached_property
     def beta(self) -> Floats:
         beta = np.zeros(self.design.width)
         beta[self.kept] = self.optimum.beta
@@ -84,7 +84,7 @@ class GeneralisedFit(Fit):
     def kept(self) -> Ints:
         return self._kept
 
-    @lazy
+    @cached_property
     def covariance_root(self) -> Floats:
         working = functools.partial(reweighted, self.family, self.optimum.beta)
         R = Triangle.of(columns_of(self.design, self.kept), working).R
@@ -94,7 +94,7 @@ class GeneralisedFit(Fit):
     def deviance(self) -> float:
         return self.optimum.deviance
 
-    @lazy
+    @cached_property
     def null_deviance(self) -> float:
         return null_deviance(self.design, self.family)
 

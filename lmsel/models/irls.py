@@ -282,7 +282,7 @@ def _constant_starts(rows: Rows, family: Family) -> Iterator[Floats]:
     )
     ones = Triangle.of(rows, lambda b: b._replace(y=np.ones_like(b.y), offset=np.zeros_like(b.y)))
     for offset in dict.fromkeys([max(offsets), min(offsets)]):
-        yield ones.coefficients * (family.link.apply(np.float64(total / weight)) - offset)  # type: ignore[arg-type]
+        yield ones.coefficients * (family.link.apply(np.array(total / weight)) - float(offset))
     yield from feasible_starts(rows, family)
 
 

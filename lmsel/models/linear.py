@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from lmsel.formula.design import Design
-from lmsel.lazy import lazy
 from lmsel.models.families import Family, gaussian
 from lmsel.models.fit import Fit
 from lmsel.models.procedure import Procedure, Refit, Refitter, Split
@@ -32,7 +32,7 @@ class LeastSquares(Procedure):
     def family(self) -> Family:
         return _GAUSSIAN
 
-    def __call__(self, design: Design) -> "LinearFit":
+    def __call__(self, design: Design) -> LinearFit:
         return LinearFit(design, self)
 
     def refitter(self, design: Design, known: Fit | None = None) -> Refitter:
@@ -48,7 +48,7 @@ class LinearFit(Fit):
     def is_glm(self) -> bool:  # type: ignore[override]
         return self.estimator.as_glm
 
-    @lazy
+    @cached_property
     def _solution(self) -> Solution:
         return least_squares(self.design, self.design.triangle, self.design.layout.powers)
 
@@ -92,7 +92,7 @@ class _Downdater(Refitter):
         super().__init__(fit.estimator, fit.design)
         self.fit = fit
 
-    @lazy
+    @cached_property
     def _small(self) -> Floats:
         return self._whiten(self.design.first_block)
 

@@ -25,7 +25,7 @@ class Link:
     slope: Callable[[Floats, Floats], Floats]
     bend: Callable[[Floats, Floats], Floats | float]
 
-    def __reduce__(self) -> tuple[Callable[[str], "Link"], tuple[str]]:
+    def __reduce__(self) -> tuple[Callable[[str], Link], tuple[str]]:
         return _named, (self.name,)
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,13 +19,13 @@ from lmsel.models.significance import check_testable, critical_value, reference_
 from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.triangle import lengths
-
-if TYPE_CHECKING:
-    from lmsel.models.fit import Fit
+lazy from lmsel.formula.partitioned.building import map_new_rows
+lazy from lmsel.models.fit import Fit
+lazy from lmsel.models.fitting import check_fit
 
 
 def predict(
-    fit: "Fit",
+    fit: Fit,
     newdata: Any = None,
     *,
     type: str = "link",
@@ -75,8 +75,6 @@ def predict(
     0   86.9   76.6   97.2
     1  189.2  181.7  196.8
     """
-    from lmsel.models.fitting import check_fit  # this function is also a method of Fit
-
     check_fit(fit)
     check_choice("type", type, ("link", "response"))
     interval = check_optional("interval", interval, ("confidence", "prediction"))
@@ -96,8 +94,6 @@ def predict(
     on_new_rows = functools.partial(predictor.on_new_rows, new_levels)
     if not lazily:
         return on_new_rows(fit.design, newdata)
-    from lmsel.formula.partitioned.building import map_new_rows
-
     names = ["fit", *["lwr", "upr"] * bool(interval), *["se_fit"] * bool(se_fit)]
     return map_new_rows(fit.design, newdata, on_new_rows, names, weights)
 
@@ -120,8 +116,8 @@ class _Predictor(NamedTuple):
 
     @classmethod
     def of(
-        cls, fit: "Fit", type: str, interval: str | None, level: float, se_fit: bool, weights: Any
-    ) -> "_Predictor":
+        cls, fit: Fit, type: str, interval: str | None, level: float, se_fit: bool, weights: Any
+    ) -> _Predictor:
         dependencies, root, dispersion = None, None, math.nan
         if len(fit.kept) < len(fit.beta) and fit.needs_estimable_rows:
             triangle = fit.design.triangle

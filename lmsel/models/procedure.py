@@ -1,16 +1,14 @@
 """A recipe from a design to a fit. All resampling reruns one, so it validates whole searches."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lmsel.formula.design import Design
 from lmsel.models.families import Family
 from lmsel.numerics.arrays import Floats, Ints
-
-if TYPE_CHECKING:
-    from lmsel.models.fit import Fit
+lazy from lmsel.models.fit import Fit
 
 
 class Split(NamedTuple):
@@ -49,14 +47,14 @@ class Procedure(ABC):
     def family(self) -> Family: ...
 
     @abstractmethod
-    def __call__(self, design: Design) -> "Fit":
+    def __call__(self, design: Design) -> Fit:
         """Fit on the design's rows. A search brings its own terms."""
 
     def reach(self, design: Design) -> Design:
         """Give the design with every term that the procedure might use."""
         return design
 
-    def refitter(self, design: Design, known: "Fit | None" = None) -> "Refitter":
+    def refitter(self, design: Design, known: Fit | None = None) -> Refitter:
         """Give a function that refits on a split's training rows.
 
         Subclasses add shortcuts, which may start from the `known` result on all the rows.

@@ -1,7 +1,5 @@
 """Covariances that stay valid when the model's variance is wrong."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
@@ -9,15 +7,13 @@ from lmsel.errors import LmselError, check_choice, counted
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.triangle import gram
-
-if TYPE_CHECKING:
-    from lmsel.models.fit import Fit
+lazy from lmsel.models.fit import Fit
 
 ROBUST_TYPES = ("HC0", "HC1", "HC2", "HC3")
 _LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
 
 
-def chosen_vcov(fit: "Fit", vcov: str | pd.DataFrame) -> Floats:
+def chosen_vcov(fit: Fit, vcov: str | pd.DataFrame) -> Floats:
     """Give the covariance that a summary or an interval was asked to use: a type, or a matrix."""
     if not isinstance(vcov, pd.DataFrame):
         return robust_vcov(fit, vcov).to_numpy()
@@ -27,7 +23,7 @@ def chosen_vcov(fit: "Fit", vcov: str | pd.DataFrame) -> Floats:
     return vcov.to_numpy(dtype=float)
 
 
-def robust_vcov(fit: "Fit", type: str) -> pd.DataFrame:
+def robust_vcov(fit: Fit, type: str) -> pd.DataFrame:
     """Give the heteroskedasticity-consistent covariance, as R's ``sandwich::vcovHC`` does."""
     check_choice("The type of covariance", type, ROBUST_TYPES)
     root = fit.covariance_root

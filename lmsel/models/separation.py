@@ -8,20 +8,17 @@ the null space of the remaining rows. Usually there is none, and the check ends 
 import bisect
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
-from lmsel.lazy import lazy
 from lmsel.models.families import Family
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block, Rows, columns_of
 from lmsel.numerics.cone import NEGLIGIBLE, Cone
 from lmsel.numerics.threads import serial_blas
 from lmsel.numerics.triangle import Triangle, cholesky, gram, lengths
-
-if TYPE_CHECKING:
-    from lmsel.models.fit import Fit
+lazy from lmsel.models.fit import Fit
 
 _MAX_PRUNED_TERMS = 10
 
@@ -29,12 +26,12 @@ _MAX_PRUNED_TERMS = 10
 class Separation:
     """The directions along which a fit's likelihood never falls, in standardised columns."""
 
-    def __init__(self, fit: "Fit", cone: Cone, to_coefficients: Floats) -> None:
+    def __init__(self, fit: Fit, cone: Cone, to_coefficients: Floats) -> None:
         self._fit, self._cone, self._to_coefficients = fit, cone, to_coefficients
         self.count = cone.count
         """The number of rows that are fitted exactly in the limit."""
 
-    @lazy
+    @cached_property
     def terms(self) -> list[str]:
         """A few terms that between them separate all of those rows."""
         design, kept, cone = self._fit.design, self._fit.kept, self._cone
@@ -63,7 +60,7 @@ class Separation:
         return self._cone.reaches(sign * row / lengths(row[:, None]))
 
 
-def find_separation(fit: "Fit") -> Separation | None:
+def find_separation(fit: Fit) -> Separation | None:
     """Give the complete or quasi-complete separation of a maximum likelihood fit, if it has any."""
     if not fit.rank or not _infinite_ends(fit.family):
         return None
@@ -99,7 +96,7 @@ def _infinite_ends(family: Family) -> tuple[int, ...]:
     return (0,) if family.link.name == "log" else (0, 1)
 
 
-def _pull(fit: "Fit", block: Block) -> Floats:
+def _pull(fit: Fit, block: Block) -> Floats:
     """Give -1 or 1 for rows whose mean has reached a response at that end, and 0 for the rest.
 
     The iterations stop when the deviance gains under 1e-10 of itself; the test is more lenient,
@@ -113,7 +110,7 @@ def _pull(fit: "Fit", block: Block) -> Floats:
     return np.where(reached & np.isin(y, _infinite_ends(fit.family)), 2 * y - 1, 0)
 
 
-def _free_directions(rows: Rows, fit: "Fit") -> Floats | None:
+def _free_directions(rows: Rows, fit: Fit) -> Floats | None:
     """Give the null space of the rows that hold their means in place, or None if plainly empty."""
 
     def held(block: Block) -> Block:

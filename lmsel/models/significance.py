@@ -1,24 +1,22 @@
 """Reference distributions for tests and intervals, from `scipy.special`, which imports quickly."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from lmsel.errors import LmselError, check_number
 from lmsel.numerics.arrays import Floats
-
-if TYPE_CHECKING:
-    from lmsel.models.fit import Fit
+lazy from lmsel.models.fit import Fit
 
 
-def reference_df(fit: "Fit") -> float:
+def reference_df(fit: Fit) -> float:
     """Give the degrees of freedom of a fit's t statistics: infinite if the dispersion is known."""
     return math.inf if fit.family.fixed_dispersion else fit.df_residual
 
 
-def check_testable(fit: "Fit") -> None:
+def check_testable(fit: Fit) -> None:
     """Refuse tests and intervals where nothing is left to estimate the noise from."""
     if reference_df(fit) <= 0:
         raise LmselError(

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from lmsel.display import Displayed, TextTable, abridged
 from lmsel.errors import LmselError, counted
-from lmsel.lazy import lazy
 from lmsel.models.aliasing import alias, dependency_text
 from lmsel.models.printing import (
     STAR_LEGEND,
@@ -24,9 +23,7 @@ from lmsel.models.printing import (
 from lmsel.models.sandwich import chosen_vcov
 from lmsel.models.significance import f_test, reference_df, two_sided_p
 from lmsel.numerics.arrays import Floats, Ints
-
-if TYPE_CHECKING:
-    from lmsel.models.fit import Fit
+lazy from lmsel.models.fit import Fit
 
 _SHOWN_DEPENDENCIES = 10
 
@@ -62,7 +59,7 @@ class Summary(Displayed):
     ...
     """
 
-    def __init__(self, fit: "Fit", *, vcov: str | pd.DataFrame | None = None) -> None:
+    def __init__(self, fit: Fit, *, vcov: str | pd.DataFrame | None = None) -> None:
         self.fit, self.vcov = fit, vcov
         errors = fit.se.to_numpy() if vcov is None else np.sqrt(self._robust.diagonal())
         estimates = np.full(fit.design.width, np.nan)
@@ -75,7 +72,7 @@ class Summary(Displayed):
         test = "naive p" if fit.selected else f"Pr(>|{letter}|)"
         self._headings = ["Estimate", "Std. Error", f"{letter} value", test]
 
-    @lazy
+    @cached_property
     def _robust(self) -> Floats:
         assert self.vcov is not None
         return chosen_vcov(self.fit, self.vcov)
@@ -92,7 +89,7 @@ class Summary(Displayed):
         """Give the coefficient table, with a row of NaN for each aliased column."""
         return self._frame(slice(None))
 
-    @lazy
+    @cached_property
     def fstatistic(self) -> tuple[float, int, int] | None:
         """The F statistic for all terms together with its degrees of freedom, if there is one."""
         fit, first = self.fit, int(self.fit.design.intercept)

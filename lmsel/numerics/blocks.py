@@ -5,13 +5,11 @@ A block fits the cache, blocks run on threads, and the whole design matrix never
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from lmsel.numerics.arrays import Floats, Ints
-
-T = TypeVar("T")
 
 
 class Block(NamedTuple):
@@ -39,18 +37,18 @@ class Rows(Protocol):
     @property
     def first_block(self) -> Block: ...
 
-    def total(self, statistic: Callable[[Block], T]) -> T:
+    def total[T](self, statistic: Callable[[Block], T]) -> T:
         """Sum a statistic over the blocks, in order; see `add`."""
 
 
 def add(first: Any, second: Any) -> Any:
     """Add two blocks' statistics: tuples entry by entry, all else with ``+``, so lists join."""
     if isinstance(first, tuple):
-        return tuple(map(add, first, second))
+        return tuple(map(add, first, second, strict=False))
     return None if first is None or second is None else first + second
 
 
-def add_all(statistics: Iterable[T]) -> T:
+def add_all[T](statistics: Iterable[T]) -> T:
     """Sum the statistics of several blocks."""
     return functools.reduce(add, statistics)
 
@@ -78,7 +76,7 @@ class View:
         self.nobs, self.intercept = rows.nobs, rows.intercept
         self.width = self.first_block.X.shape[1]
 
-    def total(self, statistic: Callable[[Block], T]) -> T:
+    def total[T](self, statistic: Callable[[Block], T]) -> T:
         if len(self.first_block.y) == self.nobs:
             return statistic(self.first_block)
         change = self.change

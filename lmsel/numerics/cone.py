@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import nnls
 
 from lmsel.numerics.arrays import Bools, Floats
 from lmsel.numerics.blocks import Block, Rows
@@ -111,8 +112,6 @@ def _widest_margin(rows: Floats) -> tuple[Floats, Floats]:
     sizes = np.linalg.norm(rows, axis=1)
     if sizes.min() <= NEGLIGIBLE:
         return np.zeros(rows.shape[1]), (sizes <= NEGLIGIBLE).astype(float)
-    from scipy.optimize import nnls  # slow to import, and seldom needed
-
     rows = rows / sizes[:, None]
     system = np.vstack([rows.T, np.ones(len(rows))])
     weights = nnls(system, np.append(np.zeros(rows.shape[1]), 1), maxiter=30 * sum(system.shape))[0]

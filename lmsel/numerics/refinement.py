@@ -6,7 +6,7 @@ rounding (Ozaki's error-free transformation). Extended precision then costs a fe
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from lmsel.numerics.arrays import Floats
 from lmsel.numerics.blocks import Block, Rows
 from lmsel.numerics.triangle import Triangle, lengths
 
-Pair: TypeAlias = tuple[Floats, Floats]
+type Pair = tuple[Floats, Floats]
 """A number held as a high part and the low part that rounding left out."""
 
 _BITS = 18  # two slices and a sum over a block's 2**15 rows fit in 53 bits

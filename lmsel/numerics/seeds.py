@@ -1,12 +1,10 @@
 """Random generators from the seeds that users give."""
 
-from typing import TypeAlias
-
 import numpy as np
 
 from lmsel.errors import LmselError
 
-Seed: TypeAlias = int | np.random.Generator | None
+type Seed = int | np.random.Generator | None
 
 
 def generator(seed: Seed) -> np.random.Generator:

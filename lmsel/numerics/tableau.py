@@ -36,7 +36,7 @@ class Tableau:
         self.axes = np.zeros((len(self.cells), triangle.width))
         self.axes[: self.rank, basis] = invert(self.cells[: self.rank, basis]).T
 
-    def copy(self) -> "Tableau":
+    def copy(self) -> Tableau:
         twin = copy.copy(self)
         for name in ("model", "active", "cells", "axes"):
             setattr(twin, name, getattr(self, name).copy())
@@ -140,7 +140,7 @@ class Tableau:
             shifts[:, i] = trial.coefficients - self.coefficients
         return shifts
 
-    def tried(self, columns: range, *, adding: bool) -> "Tableau":
+    def tried(self, columns: range, *, adding: bool) -> Tableau:
         """Give a copy with the columns added or dropped."""
         trial = self.copy()
         (trial.add if adding else trial.drop)(columns)
@@ -192,7 +192,7 @@ def _reflect(vector: Floats, length: float, axis: int, *matrices: Floats) -> Non
     vector[axis] = pivot + math.copysign(length, pivot)
     factor = -1 / (length * (length + abs(pivot)))
     for matrix in matrices:
-        blas.dger(factor, vector @ matrix, vector, 1, 1, matrix.T, 1, 1, 1)
+        blas.dger(factor, vector @ matrix, vector, a=matrix.T, overwrite_a=True)
 
 
 def _factor_beside(columns: Floats, vector: Floats) -> Floats:

@@ -13,12 +13,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @functools.cache
@@ -58,7 +55,9 @@ serial_blas = _SerialBlas()
 _worker = threading.local()
 
 
-def threaded_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def threaded_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Map in order, on as many threads as the caller allows BLAS; nested maps run serially."""
     with serial_blas as threads:
         is_single = isinstance(items, Sized) and len(items) < 2

@@ -3,12 +3,12 @@
 import contextlib
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack, qr_delete
 
 from lmsel.errors import LmselError
-from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block, Rows
 from lmsel.numerics.threads import serial_blas
@@ -38,7 +38,7 @@ class Triangle:
         """A bound, if one is known, on the variance inflation of the columns and the response."""
 
     @classmethod
-    def of(cls, rows: Rows, working: Callable[[Block], Block] = lambda block: block) -> "Triangle":
+    def of(cls, rows: Rows, working: Callable[[Block], Block] = lambda block: block) -> Triangle:
         """Factor the rows: by Cholesky where that is accurate, else by Householder reflections.
 
         `working` may give each block another response, offset and weights.
@@ -78,23 +78,23 @@ class Triangle:
         R[0] += R[0, 0] * centre
         return cls(R, nobs, inflation)
 
-    def __add__(self, other: "Triangle") -> "Triangle":
+    def __add__(self, other: Triangle) -> Triangle:
         """Merge the factors of two sets of rows."""
         return Triangle(householder(np.vstack([self.R, other.R])), self.nobs + other.nobs)
 
-    def select(self, columns: Ints) -> "Triangle":
+    def select(self, columns: Ints) -> Triangle:
         """Give the factor of some columns, in the given order, and the response."""
         if len(columns) == self.width and columns.tolist() == [*range(self.width)]:
             return self
         R = householder(self.R[:, np.append(columns, -1)])
         return Triangle(R, self.nobs, self.inflation)
 
-    @lazy
+    @cached_property
     def norms(self) -> Floats:
         """The uncentred length of each column and of the response."""
         return lengths(self.R)
 
-    @lazy
+    @cached_property
     def independent(self) -> Ints:
         """The columns that are not aliased with earlier ones."""
         sizes = zip(self.R.diagonal().tolist(), self.norms[:-1].tolist(), strict=False)
@@ -115,19 +115,19 @@ class Triangle:
                     R = np.asarray(qr_delete(np.eye(len(R)), R, j, which="col")[1])
         return kept[:limit]
 
-    @lazy
+    @cached_property
     def reduced(self) -> Floats:
         """The square factor of the independent columns and the response."""
         R = self.R if len(self.independent) == self.width else self.select(self.independent).R
         missing = R.shape[1] - len(R)
         return np.vstack([R, np.zeros((missing, R.shape[1]))]) if missing else R
 
-    @lazy
+    @cached_property
     def inverse(self) -> Floats:
         """The inverse of the independent columns' factor: X times it is orthonormal."""
         return invert(self.reduced[:-1, :-1])
 
-    @lazy
+    @cached_property
     def coefficients(self) -> Floats:
         """The least-squares coefficients, with zero for aliased columns."""
         beta, R = np.zeros(self.width), self.reduced
@@ -139,12 +139,12 @@ class Triangle:
         root = float(self.reduced[-1, -1])
         return root * root if len(self.independent) < self.nobs else 0.0
 
-    @lazy
+    @cached_property
     def aliased(self) -> Ints:
         """The columns that are not `independent`."""
         return np.delete(np.arange(self.width), self.independent)
 
-    @lazy
+    @cached_property
     def multiples(self) -> Floats:
         """One column for each aliased column of X: the multiples of the kept ones that make it."""
         kept = self.independent

@@ -1,7 +1,6 @@
 """What the models of a path contain: their terms, or their coefficients."""
 
 import itertools
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,9 +25,7 @@ from lmsel.plots.canvas import (
     short_names,
 )
 from lmsel.plots.scores import COMPLEXITIES
-
-if TYPE_CHECKING:
-    from lmsel.selection.penalised.search import PenaltyPath
+lazy from lmsel.selection.penalised.search import PenaltyPath
 
 _NAMED_COLUMNS = 10
 _PALE_BLUE = "#9CC7E0"
@@ -75,7 +72,7 @@ def plot_inclusion_map(path: Path, ax: Axes | None) -> Axes:
     return ax
 
 
-def plot_coefficients(path: "PenaltyPath", ax: Axes | None) -> Axes:
+def plot_coefficients(path: PenaltyPath, ax: Axes | None) -> Axes:
     """Draw the standardised coefficients, and name those that are largest at the chosen penalty."""
     frame, lams = path.standardised, path.lams
     frame = frame.loc[:, frame.any()]

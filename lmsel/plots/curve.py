@@ -1,6 +1,7 @@
 """The fitted mean against one predictor, with the others held still."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from lmsel.errors import LmselError, check_choice, listing, suggestion
 from lmsel.formula.design import Design
 from lmsel.formula.nodes import names_in
 from lmsel.formula.values import Factor, level_text
-from lmsel.lazy import lazy
 from lmsel.models.fit import Fit
 from lmsel.models.significance import reference_df
 from lmsel.numerics.arrays import Floats, Ints
@@ -47,7 +47,7 @@ class _Predictor:
         self.design, self.name = design, name
         self._column = design.sample.encoding.table[name]
 
-    @lazy
+    @cached_property
     def numbers(self) -> Floats:
         """Each row's value; for text and categories, its code."""
         column, rows = self._column, self.design.sample.rows
@@ -55,12 +55,12 @@ class _Predictor:
             return np.where(column.codes[rows] < 0, np.nan, column.codes[rows])
         return column[rows]
 
-    @lazy
+    @cached_property
     def distinct(self) -> Floats:
         found = np.sort(pd.unique(self.numbers))
         return found[np.isfinite(found)]
 
-    @lazy
+    @cached_property
     def is_discrete(self) -> bool:
         """Whether it is a factor, or the formula gives each of its values a level."""
         variables = self.design.formula.variables

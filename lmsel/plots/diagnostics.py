@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from lmsel.errors import LmselError, check_choice
-from lmsel.lazy import lazy
 from lmsel.models.fit import Fit
 from lmsel.models.inference.influence import cooks_distance, rstandard
 from lmsel.numerics.arrays import Floats
@@ -74,11 +74,11 @@ class _Panels:
         kind = "Scaled" if self.penalised else "Std."
         self.label = f"{kind} Pearson residual" if fit.is_glm else f"{kind} residual"
 
-    @lazy
+    @cached_property
     def predictor(self) -> Floats:
         return np.asarray(self.fit.predict())
 
-    @lazy
+    @cached_property
     def standardised(self) -> Floats:
         return self._standardise("pearson")
 

@@ -62,7 +62,7 @@ class Score(NamedTuple):
 
 
 def draw_by_label(
-    labels: "pd.Index[Any]", df: Floats, scores: Sequence[Score], title: str, ax: Axes | None
+    labels: pd.Index, df: Floats, scores: Sequence[Score], title: str, ax: Axes | None
 ) -> Axes:
     """Draw the user's own fits: as a curve if numbers, such as degrees, label them."""
     if labels.dtype.kind in "iuf" and len(np.unique(df.round(6))) == len(df) > 1:

@@ -1,7 +1,5 @@
 """The plots of `bias_variance` and `stability`."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -22,17 +20,15 @@ from lmsel.plots.canvas import (
 )
 from lmsel.plots.scatter import draw_points
 from lmsel.plots.scores import Score, draw_by_label
-
-if TYPE_CHECKING:
-    from lmsel.assessment.decomposition import BiasVariance
-    from lmsel.selection.stability import Stability
+lazy from lmsel.assessment.decomposition import BiasVariance
+lazy from lmsel.selection.stability import Stability
 
 _PARTS = {"bias2": "Squared bias", "variance": "Variance", "reducible": "Sum"}
 _REDUCIBLE = "Reducible squared error"
 
 
 def plot_bias_variance(
-    result: "BiasVariance", x: str | None = None, *, ax: Axes | None = None
+    result: BiasVariance, x: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw the squared bias, the variance and their sum: by fit, or for one fit by row.
 
@@ -81,7 +77,7 @@ def plot_bias_variance(
     return ax
 
 
-def _draw_by_row(result: "BiasVariance", x: str | None, ax: Axes | None) -> Axes:
+def _draw_by_row(result: BiasVariance, x: str | None, ax: Axes | None) -> Axes:
     rows = result.pointwise.assign(reducible=lambda rows: rows["bias2"] + rows["variance"])
     across = rows["truth"].to_numpy()
     if x is not None:
@@ -97,7 +93,7 @@ def _draw_by_row(result: "BiasVariance", x: str | None, ax: Axes | None) -> Axes
     return ax
 
 
-def plot_stability(result: "Stability", *, top: int = 64, ax: Axes | None = None) -> Axes:
+def plot_stability(result: Stability, *, top: int = 64, ax: Axes | None = None) -> Axes:
     """Draw how often each term was chosen, with the Monte Carlo error of that share.
 
     Parameters

@@ -31,11 +31,11 @@ class _Codes(NamedTuple):
     new: Ints
 
     @classmethod
-    def of(cls, values: Any, count: int) -> "_Codes":
+    def of(cls, values: Any, count: int) -> _Codes:
         codes = pd.factorize(values, use_na_sentinel=False)[0]
         return cls(codes[:count], codes[count:])
 
-    def refined(self, other: "_Codes") -> "_Codes":
+    def refined(self, other: _Codes) -> _Codes:
         mine, theirs = np.concatenate(self), np.concatenate(other)
         return _Codes.of(mine * (theirs.max() + 1) + theirs, len(self.old))
 
@@ -116,7 +116,7 @@ def _as_text(column: Floats | Factor) -> Any:
     return np.array([*map(level_text, distinct), None])[codes]
 
 
-def _kept_labels(whole: _Codes, old: "pd.Index[Any]", new: "pd.Index[Any]") -> Ints:
+def _kept_labels(whole: _Codes, old: pd.Index, new: pd.Index) -> Ints:
     """Find rows of one frame: every label that both sides have comes with the same contents."""
     if not (old.is_unique and new.is_unique):
         return np.empty(0, dtype=np.intp)

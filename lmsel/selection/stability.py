@@ -4,6 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,12 @@ from lmsel.display import Displayed, TextTable
 from lmsel.errors import LmselError, check_choice, check_number, counted
 from lmsel.formula.design import Design
 from lmsel.formula.terms import Term
-from lmsel.lazy import lazy
 from lmsel.models.fit import Fit
 from lmsel.models.fitting import check_fit
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Ints
 from lmsel.numerics.seeds import Seed
+lazy from lmsel.plots import plot_stability
 
 _MODELS_SHOWN = 5
 
@@ -54,7 +55,7 @@ class Stability(Displayed):
         """The number of resamples."""
         return self._counts.total()
 
-    @lazy
+    @cached_property
     def _table(self) -> pd.DataFrame:
         counts: Counter[Term] = Counter()
         for model, count in self._counts.items():
@@ -69,12 +70,12 @@ class Stability(Displayed):
         return table.sort_values("inclusion", ascending=False, kind="stable")
 
     @property
-    def inclusion(self) -> "pd.Series[float]":
+    def inclusion(self) -> pd.Series:
         """The share of resamples that chose each term, from the highest."""
         return self._table["inclusion"].copy()
 
     @property
-    def models(self) -> "pd.Series[float]":
+    def models(self) -> pd.Series:
         """The share of resamples that chose each set of terms, from the highest."""
         place = {term: position for position, term in enumerate(self._labels)}
         shares = {
@@ -90,8 +91,6 @@ class Stability(Displayed):
 
     def plot(self, *args: Any, **options: Any) -> Any:
         """Draw the terms' inclusion with matplotlib."""
-        from lmsel.plots import plot_stability
-
         return plot_stability(self, *args, **options)
 
     def _parts(self) -> Iterator[str | TextTable]:

@@ -89,7 +89,7 @@ class Validation:
         loss: LossLike = "deviance",
         rule: str = "min",
         seed: Seed = None,
-    ) -> "Validation":
+    ) -> Validation:
         """Read the user's options. The seed is settled now, so that reruns are reproducible."""
         check_choice("rule", rule, CHOICE_RULES)
         if validation is None:

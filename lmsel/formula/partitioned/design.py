@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,13 +23,9 @@ from lmsel.formula.partitioned.table import (
 )
 from lmsel.formula.sample import Sample
 from lmsel.formula.terms import CodedTerm, Formula
-from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.triangle import Triangle
-
-T = TypeVar("T")
-Item = TypeVar("Item")
 
 _MAX_THINNED_CELLS = 2**23
 _FAR = 10  # a column nearer to zero than so many of its ranges is not worth a copy to shift
@@ -68,7 +65,7 @@ class PartitionedSample(Sample):
     def extremes(self) -> Sample:
         return self.witnesses or refuse_to_collect()
 
-    @lazy
+    @cached_property
     def teacher(self) -> Encoding:
         """The encoding, fit to travel."""
         return self.encoding.detached(self.selection.root.formula)
@@ -119,11 +116,11 @@ class PartitionedDesign(Design):
         assert design is not None
         return design
 
-    @lazy
+    @cached_property
     def _head(self) -> Design:
         return self._on(self.sample.census.head)
 
-    @lazy
+    @cached_property
     def first_block(self) -> Block:
         return self._head.first_block
 
@@ -142,7 +139,7 @@ class PartitionedDesign(Design):
         rows = stack(frames)
         return self._on(rows) if len(rows) > count // 2 else None
 
-    def summed(self, statistic: Callable[[Design], T]) -> T:
+    def summed[T](self, statistic: Callable[[Design], T]) -> T:
         read = self.reader
 
         def of_partition(partition: Partition) -> tuple[T, int] | None:
@@ -151,7 +148,7 @@ class PartitionedDesign(Design):
 
         return self.sum_over_partitions(of_partition, self.sample.selection.columns)
 
-    def sum_over_partitions(
+    def sum_over_partitions[T](
         self, statistic: Callable[[Partition], tuple[T, int] | None], columns: frozenset[str]
     ) -> T:
         """Sum a statistic that also counts its rows, so that a changed frame is noticed."""
@@ -160,10 +157,10 @@ class PartitionedDesign(Design):
             raise refuse_change()
         return found[0]
 
-    def total(self, statistic: Callable[[Block], T]) -> T:
+    def total[T](self, statistic: Callable[[Block], T]) -> T:
         return self.summed(lambda part: part.total(statistic))
 
-    def together(self, function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+    def together[T, Item](self, function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         return in_lockstep(function, items)
 
     def mapped(self, function: Callable[[Design], Any]) -> Any:
@@ -181,14 +178,14 @@ class PartitionedDesign(Design):
 
     def pieced(
         self,
-        columns: Sequence[Sequence[tuple["PartitionedDesign", Callable[[Block], Floats]]]],
+        columns: Sequence[Sequence[tuple[PartitionedDesign, Callable[[Block], Floats]]]],
         name: str,
         dtype: type = float,
     ) -> Any:
         """Give a lazy series, or a frame of several, from a function of each fold's rows."""
         readers = [[(fold.reader, function) for fold, function in folds] for folds in columns]
 
-        def labelled(values: Floats, index: "pd.Index[Any]") -> Any:
+        def labelled(values: Floats, index: pd.Index) -> Any:
             frame = pd.DataFrame(values.T, index=index).astype("Int64" if dtype is int else float)
             return (
                 frame[0].rename(name) if len(values) == 1 else frame.rename_axis(columns="repeat")
@@ -207,8 +204,8 @@ class PartitionedDesign(Design):
         names = {n for folds in readers for read, _ in folds for n in read.selection.columns}
         return with_fixed_partitions(self.sample.table.lazily(names, of_partition, blank))
 
-    @lazy
-    def origin(self) -> "Origin":
+    @cached_property
+    def origin(self) -> Origin:
         X, y, _, offset, _ = self.first_block
         is_far = np.abs(X[0]) > _FAR * np.ptp(X, axis=0)
         row = np.append(X[0] * is_far, y[0] - offset[0]) * self.intercept

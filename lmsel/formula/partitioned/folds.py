@@ -21,7 +21,7 @@ from lmsel.numerics.triangle import Triangle
 
 MAX_FOLDS = 200
 
-Pair = tuple[PartitionedDesign, PartitionedDesign]
+type Pair = tuple[PartitionedDesign, PartitionedDesign]
 """A training design, and its test rows as the training rows encode them."""
 
 _Pieces = ByKey[tuple[Census, Triangle | None]]

@@ -7,15 +7,12 @@ waiting, one pass answers them all.
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from lmsel.errors import LmselError
 from lmsel.formula.partitioned.table import Request, run_pass
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MAX_ABREAST = 128
 
@@ -35,7 +32,9 @@ def _pass(requests: list[Request]) -> list[Any]:
     return run_pass(requests) if member is None else member.wait_for(requests)
 
 
-def in_lockstep(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_lockstep[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
     """Map in order. The calls may themselves work in lockstep."""
     waiting, results = list(items), []
     for start in range(0, len(waiting), MAX_ABREAST):
@@ -49,7 +48,7 @@ def in_lockstep(function: Callable[[Item], Result], items: Iterable[Item]) -> li
     return results
 
 
-def _drive(members: list["_Member"]) -> None:
+def _drive(members: list[_Member]) -> None:
     """Run the members one at a time, so that they need not be safe for threads."""
     asking = [member for member in members if member.start()]
     while asking:

@@ -128,7 +128,7 @@ class Complete:
     columns: frozenset[str]
 
     @property
-    def root(self) -> "Complete":
+    def root(self) -> Complete:
         return self
 
     def __call__(self, partition: Partition) -> Sample:
@@ -150,7 +150,7 @@ class Complete:
 class Split:
     """Other rows, cut into folds."""
 
-    whole: "Selection"
+    whole: Selection
     rule: FoldRule
 
     @property
@@ -183,7 +183,7 @@ class Fold:
         return whole.at(whole.rows[(folds.codes == code) == self.held_out])
 
 
-Selection = Complete | Fold
+type Selection = Complete | Fold
 
 
 def applied(teacher: Encoding, partition: Partition) -> Encoding:

@@ -39,7 +39,7 @@ class Quadrature:
     counts: Floats
 
     @classmethod
-    def of(cls, x: Floats, size: int) -> "Quadrature":
+    def of(cls, x: Floats, size: int) -> Quadrature:
         x = x[np.isfinite(x)]
         if len(np.unique(x[: 50 * size])) <= size:
             points, counts = np.unique(x, return_counts=True)
@@ -49,7 +49,7 @@ class Quadrature:
         roots, vectors = np.linalg.eigh(polynomials.recurrence[:size])  # Golub and Welsch
         return cls(polynomials.centre + polynomials.scale * roots, len(x) * vectors[0] ** 2)
 
-    def __add__(self, other: "Quadrature") -> "Quadrature":
+    def __add__(self, other: Quadrature) -> Quadrature:
         return Quadrature(
             np.append(self.points, other.points), np.append(self.counts, other.counts)
         )
@@ -70,7 +70,7 @@ class Quadrature:
         return math.sqrt(self.var(centre))
 
 
-Claims = dict[tuple[str, Hashable], tuple[float, int]]
+type Claims = dict[tuple[str, Hashable], tuple[float, int]]
 """For each thing to be shown of a variable, a score and the row that shows it. The least wins."""
 
 
@@ -119,13 +119,13 @@ class Witnesses:
     claims: Claims
 
     @classmethod
-    def among(cls, frame: pd.DataFrame, claims: Claims) -> "Witnesses":
+    def among(cls, frame: pd.DataFrame, claims: Claims) -> Witnesses:
         rows = sorted({row for _, row in claims.values()})
         place = {row: position for position, row in enumerate(rows)}
         kept = {key: (score, place[row]) for key, (score, row) in claims.items()}
         return cls(frame.take(rows), kept)
 
-    def __add__(self, other: "Witnesses") -> "Witnesses":
+    def __add__(self, other: Witnesses) -> Witnesses:
         claims = dict(self.claims)
         for key, (score, row) in other.claims.items():
             if key not in claims or score < claims[key][0]:
@@ -146,7 +146,7 @@ class Census:
     head: pd.DataFrame
 
     @classmethod
-    def of(cls, partition: Partition, sample: Sample, variables: Iterable[Variable]) -> "Census":
+    def of(cls, partition: Partition, sample: Sample, variables: Iterable[Variable]) -> Census:
         rows, weights = sample.rows, sample.outcome.weights
         levels: ByKey[ByKey[float]] = ByKey()
         for node, factor, _ in variables:
@@ -162,7 +162,7 @@ class Census:
             partition.table.frame.take(rows[:HEAD_ROWS]),  # a slice would hold on to the partition
         )
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: Census) -> Census:
         is_full = len(self.head) == HEAD_ROWS
         return Census(
             self.sizes + other.sizes,

@@ -48,7 +48,7 @@ class Survey(NamedTuple):
     losses: Losses
 
 
-_Findings = tuple[Moments, Witnesses, Census | None, Losses | None]
+type _Findings = tuple[Moments, Witnesses, Census | None, Losses | None]
 """The last two are None while a variable waits for a transform."""
 
 
@@ -199,7 +199,7 @@ class Surveyed(Encoding):
         super().__init__(table, options)
         self._variables, self.levels = variables, levels
 
-    def changed(self, variables: dict[str, Variable], levels: ByKey[ByKey[float]]) -> "Surveyed":
+    def changed(self, variables: dict[str, Variable], levels: ByKey[ByKey[float]]) -> Surveyed:
         """Give the encoding with some variables learned again, and other weights for the levels."""
         return Surveyed(self.table, self.options, self._variables | variables, levels)
 

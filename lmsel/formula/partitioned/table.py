@@ -4,7 +4,7 @@ import io
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
 import cloudpickle  # type: ignore[import-untyped]
 import dask
@@ -17,8 +17,6 @@ from lmsel.errors import LmselError
 from lmsel.formula.table import Table
 from lmsel.numerics.blocks import add, add_all
 from lmsel.numerics.threads import serial_blas
-
-T = TypeVar("T")
 
 _FAN_IN = 8
 _NO_JOINING = {"optimization.tune.active": False}
@@ -39,7 +37,7 @@ class Partition:
         self.table, self.number = Table(frame), number
         self._shared: dict[Hashable, Any] = {}
 
-    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def shared[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._shared:
             self._shared[key] = compute()
         result: T = self._shared[key]
@@ -49,7 +47,7 @@ class Partition:
 class Request(NamedTuple):
     """A statistic of a partition, to be summed over them all. It may give None to abstain."""
 
-    table: "PartitionedTable"
+    table: PartitionedTable
     columns: Collection[str]
     statistic: Callable[[Partition], Any]
 
@@ -160,9 +158,9 @@ def _sum(parts: Sequence[Any]) -> Any:
     return errors[0] if errors else add_all(found) if found else None
 
 
-class ByKey(dict[Any, T]):
+class ByKey[T](dict[Any, T]):
     """Statistics that add up key by key."""
 
-    def __add__(self, other: "ByKey[T]") -> "ByKey[T]":
+    def __add__(self, other: ByKey[T]) -> ByKey[T]:
         shared = {key: add(self[key], other[key]) for key in self.keys() & other.keys()}
         return ByKey({**self, **other, **shared})

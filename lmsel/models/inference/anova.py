@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,7 +72,7 @@ def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
     if not largest.family.fixed_dispersion and largest.deviance <= 1e-20 * largest.null_deviance:
         warn("The fit is exact but for rounding, so its tests have no meaning.")
 
-    index: pd.Index[Any]
+    index: pd.Index
     if others:
         index, columns = pd.RangeIndex(1, len(fits) + 1), _between(fits, largest, test)
     elif fit.is_glm:
@@ -110,7 +109,7 @@ def _sums_of_squares(fit: Fit) -> Floats:
     return np.bincount(terms, squares, minlength=len(fit.terms) + 1)[1:].astype(float)
 
 
-def _squares_by_term(fit: Fit, test: str) -> tuple["pd.Index[Any]", dict[str, Floats]]:
+def _squares_by_term(fit: Fit, test: str) -> tuple[pd.Index, dict[str, Floats]]:
     df = np.diff(_ranks(fit))
     rows = labels([*itertools.compress(fit.terms, df), "Residuals"])
     squares = np.append(_sums_of_squares(fit)[df > 0], fit.deviance)

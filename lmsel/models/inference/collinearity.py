@@ -13,7 +13,7 @@ from lmsel.numerics.arrays import Floats
 from lmsel.numerics.triangle import householder, invert, lengths
 
 
-def vif(fit: Fit) -> "pd.Series[float] | pd.DataFrame":
+def vif(fit: Fit) -> pd.Series | pd.DataFrame:
     """Give how much the other terms inflate the variance of each term's coefficients.
 
     Returns

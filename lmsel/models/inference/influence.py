@@ -6,13 +6,13 @@ A row of leverage 1 alone determines a coefficient, so all of its measures are N
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lmsel.errors import check_choice
-from lmsel.lazy import lazy
 from lmsel.models.fit import Fit
 from lmsel.models.inference.tables import check_unpenalised
 from lmsel.models.significance import check_testable
@@ -21,7 +21,7 @@ from lmsel.numerics.blocks import Block
 from lmsel.numerics.triangle import lengths
 
 
-def rstandard(fit: Fit, *, type: str = "deviance") -> "pd.Series[float]":
+def rstandard(fit: Fit, *, type: str = "deviance") -> pd.Series:
     """Give the residuals, each divided by its standard deviation.
 
     Parameters
@@ -51,7 +51,7 @@ def rstandard(fit: Fit, *, type: str = "deviance") -> "pd.Series[float]":
     return _series(fit, measure, "rstandard")
 
 
-def rstudent(fit: Fit) -> "pd.Series[float]":
+def rstudent(fit: Fit) -> pd.Series:
     """Give the residuals, each standardised by a fit that leaves its row out.
 
     Examples
@@ -70,7 +70,7 @@ def rstudent(fit: Fit) -> "pd.Series[float]":
     return _series(fit, measure, "rstudent")
 
 
-def cooks_distance(fit: Fit) -> "pd.Series[float]":
+def cooks_distance(fit: Fit) -> pd.Series:
     """Give Cook's distances: how far the coefficients move when each row is left out.
 
     Examples
@@ -88,7 +88,7 @@ def cooks_distance(fit: Fit) -> "pd.Series[float]":
     )
 
 
-def dffits(fit: Fit) -> "pd.Series[float]":
+def dffits(fit: Fit) -> pd.Series:
     """Give how much each row adds to its own fitted value, in standard errors.
 
     Examples
@@ -143,11 +143,11 @@ class _Rows:
         self.leverage = ingredients.leverages(block)
         self.remainder = np.where(self.leverage < 1, 1 - self.leverage, np.nan)
 
-    @lazy
+    @cached_property
     def deviance(self) -> Floats:
         return self._of.deviance_residuals(self._block)
 
-    @lazy
+    @cached_property
     def pearson(self) -> Floats:
         return self._of.pearson_residuals(self._block)
 
@@ -175,7 +175,7 @@ def _reader(fit: Fit) -> Callable[[Block], _Rows]:
     return lambda block: _Rows(parts, block)
 
 
-def _series(fit: Fit, measure: Callable[[_Rows], Floats], name: str) -> "pd.Series[float]":
+def _series(fit: Fit, measure: Callable[[_Rows], Floats], name: str) -> pd.Series:
     read = _reader(fit)
     with np.errstate(all="ignore"):
         return fit.design.series(lambda block: measure(read(block)), name)

@@ -8,6 +8,7 @@ import functools
 import math
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from lmsel.errors import LmselError, warn
 from lmsel.models.families import Family
@@ -120,7 +121,6 @@ class _Profile:
 
     def limit(self, sign: float, target: float) -> float:
         """Walk in doubling steps until the target is crossed, and then close in on the crossing."""
-        from scipy.optimize import brentq  # slow to import, and seldom needed
 
         @functools.cache
         def excess(value: float) -> float:

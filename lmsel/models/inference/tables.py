@@ -1,7 +1,6 @@
 """What tests, intervals and diagnostics share: the fits they take and the tables they give."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +23,7 @@ def check_unpenalised(fit: Fit, function: str) -> None:
         )
 
 
-def table(rows: "pd.Index[Any]", columns: Mapping[str, Floats]) -> pd.DataFrame:
+def table(rows: pd.Index, columns: Mapping[str, Floats]) -> pd.DataFrame:
     """Give named columns as a frame of floats."""
     values = np.array(list(columns.values()), dtype=float).T
     return pd.DataFrame(values, index=rows, columns=labels(columns), copy=False)

@@ -32,7 +32,7 @@ class Factor(NamedTuple):
     counts: Ints  # The number of members, and of extra iterations since R was new.
 
     @classmethod
-    def empty(cls, capacity: int) -> "Factor":
+    def empty(cls, capacity: int) -> Factor:
         """Make room for `capacity` columns."""
         room = np.empty((capacity, capacity))
         return cls(room, np.zeros(capacity, np.int64), np.zeros(2, np.int64))

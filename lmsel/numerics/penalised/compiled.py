@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.extending import register_jitable
 
 from lmsel.numerics.arrays import Floats
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # Sums may be reordered, so that they vectorise.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
 
 
-def cached(function: Function, **options: Any) -> Function:
+def cached[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a function on first use, and keep the result on disk if any folder is writable."""
     dispatcher = numba.njit(nogil=True, **options)(function)
     with suppress(RuntimeError):  # a read-only install and home: each process compiles afresh
@@ -23,12 +21,12 @@ def cached(function: Function, **options: Any) -> Function:
     return cast(Function, dispatcher)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls."""
     return cached(function, **_OPTIONS)
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call a function. It compiles faster than a kernel, having no Python entry."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
 

@@ -34,7 +34,7 @@ class Penalty(NamedTuple):
             return np.abs(vectors)
         return np.sqrt(np.add.reduceat(vectors**2, self.starts[:-1], axis=-1))
 
-    def select(self, groups: Bools) -> tuple["Penalty", Ints]:
+    def select(self, groups: Bools) -> tuple[Penalty, Ints]:
         """Give the penalty on some groups, and the positions of their coefficients."""
         sizes = self.sizes
         starts = np.concatenate([[0], np.cumsum(sizes[groups])])

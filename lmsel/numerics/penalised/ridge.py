@@ -21,7 +21,7 @@ class Spectrum:
     stiffness: Floats
 
     @classmethod
-    def of(cls, columns: Floats, weights: Floats) -> "Spectrum":
+    def of(cls, columns: Floats, weights: Floats) -> Spectrum:
         """Decompose the penalty Σ weights·β² / 2. ``columns[j]`` has unit norm, or is zero."""
         free = weights == 0
         left, values, basis = np.linalg.svd(columns[free], full_matrices=False)

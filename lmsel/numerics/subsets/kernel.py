@@ -13,14 +13,12 @@ their size are handed back to be scored exactly.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.penalised.compiled import cached
-
-Function = TypeVar("Function", bound=Callable[..., object])
 
 FREE, FIXED, DROPPED = 0, 1, 2
 # Why `explore` returned.
@@ -35,7 +33,7 @@ INDEX_MASK = 0xFFFF
 FOUND_ROOM = 512
 
 
-def _compiled(function: Function) -> Function:
+def _compiled[Function: Callable[..., Any]](function: Function) -> Function:
     # Sums may be reordered, which the allowance for rounding covers; infinities must be respected.
     # Nothing here allocates, and counting references to arrays would take a third of the time.
     options = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False}

@@ -26,7 +26,7 @@ class Job(Protocol):
     def extents(self, board: Leaderboard) -> Sequence[Extent]:
         """Describe the models that are still to be explored."""
 
-    def advance(self, board: Leaderboard, waiting: int) -> "Step":
+    def advance(self, board: Leaderboard, waiting: int) -> Step:
         """Do a few milliseconds of work, without changing the board, while other jobs wait."""
 
 

@@ -4,16 +4,16 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from lmsel.lazy import lazy
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.triangle import Triangle
 
-Terms: TypeAlias = frozenset[int]
-Criterion: TypeAlias = Callable[[Floats, Ints], Floats]
+type Terms = frozenset[int]
+type Criterion = Callable[[Floats, Ints], Floats]
 
 # Losses this close, in relative terms, differ by rounding alone.
 TIE = 1e-12
@@ -60,7 +60,7 @@ class Space:
     max_terms: int
     max_rank: int
 
-    @lazy
+    @cached_property
     def dependants(self) -> list[Terms]:
         """The terms that contain each term."""
         found: list[set[int]] = [set() for _ in self.columns]

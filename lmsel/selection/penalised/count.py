@@ -26,7 +26,7 @@ class Charges(Candidates):
     unpenalised = True
 
     @classmethod
-    def of(cls, shrinkage: Shrinkage, design: Design, lams: Floats | None) -> "Charges":
+    def of(cls, shrinkage: Shrinkage, design: Design, lams: Floats | None) -> Charges:
         """Refuse what a subset search cannot do."""
         if shrinkage.by_column or not set(shrinkage.factors.values()) <= {0, 1}:
             raise LmselError(

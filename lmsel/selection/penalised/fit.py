@@ -1,7 +1,8 @@
 """A fit at one value of a penalty."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ import pandas as pd
 from lmsel.display import Displayed, TextTable, abridged
 from lmsel.errors import LmselError, counted
 from lmsel.formula.design import Design
-from lmsel.lazy import lazy
 from lmsel.models.cautions import cautions
 from lmsel.models.fit import Fit
 from lmsel.models.generalised import estimator_for, null_deviance
@@ -17,9 +17,7 @@ from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.penalised.problem import Problem
-
-if TYPE_CHECKING:
-    from lmsel.selection.penalised.search import Penalised
+lazy from lmsel.selection.penalised.search import Penalised
 
 
 class Point(NamedTuple):
@@ -35,7 +33,7 @@ class Point(NamedTuple):
 def nonzero_terms(design: Design, beta: Floats) -> Bools:
     """Tell which terms have a coefficient that is not zero, along the last axis."""
     counts = np.cumsum(np.insert(beta != 0, 0, False, axis=-1), axis=-1)
-    return np.diff(counts[..., design.layout.edges]) > 0
+    return np.asarray(np.diff(counts[..., design.layout.edges]) > 0)
 
 
 class PenalisedFit(Fit):
@@ -51,12 +49,12 @@ class PenalisedFit(Fit):
         Whether the fit is the global optimum. A bridge with q below 1 gives a local one.
     """
 
-    estimator: "Penalised"
+    estimator: Penalised
     lam: float
     _point: Point
     needs_estimable_rows = False
 
-    def __init__(self, design: Design, estimator: "Penalised", point: Point) -> None:
+    def __init__(self, design: Design, estimator: Penalised, point: Point) -> None:
         super().__init__(design, estimator)
         vars(self).update(
             _point=point,
@@ -78,7 +76,7 @@ class PenalisedFit(Fit):
     def deviance(self) -> float:
         return self._point.deviance
 
-    @lazy
+    @cached_property
     def null_deviance(self) -> float:
         if self.is_glm:
             return null_deviance(self.design, self.family)
@@ -99,7 +97,7 @@ class PenalisedFit(Fit):
         """The number of coefficients that are not zero."""
         return int(np.count_nonzero(self.beta))
 
-    @lazy
+    @cached_property
     def edf(self) -> float:
         """The effective degrees of freedom, the intercept included."""
         if self._point.edf is not None:
@@ -123,7 +121,7 @@ class PenalisedFit(Fit):
             "for inference on fresh rows, or stability(fit) to see how firm the choice is."
         )
 
-    @lazy
+    @cached_property
     def _hat_root(self) -> Floats:
         shrinkage = self.estimator.shrinkage
         if not shrinkage.is_linear:
@@ -138,7 +136,7 @@ class PenalisedFit(Fit):
         root = self._hat_root
         return lambda block: block.X @ root * np.sqrt(block.weights)[:, None]
 
-    @lazy
+    @cached_property
     def cautions(self) -> tuple[str, ...]:
         """What a reader of this fit must know. The call that made it warned of each."""
         design, found = self.design, list(cautions(self))
@@ -175,7 +173,7 @@ class PenalisedFit(Fit):
             lines.append("The solver did not converge.")
         return "\n".join(lines)
 
-    def summary(self, **options: Any) -> "PenalisedSummary":
+    def summary(self, **options: Any) -> PenalisedSummary:
         """Give the coefficients and the fit's statistics, with no p-values."""
         if options:
             _ = self.covariance_root

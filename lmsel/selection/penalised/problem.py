@@ -3,14 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
 from lmsel.errors import LmselError, listing, warn
 from lmsel.formula.design import Design
 from lmsel.formula.terms import Term
-from lmsel.lazy import lazy
 from lmsel.models.families import Family
 from lmsel.numerics.arrays import Bools, Floats
 from lmsel.numerics.blocks import Block
@@ -20,9 +19,9 @@ from lmsel.numerics.penalised.standardise import repeats, standardise
 from lmsel.numerics.threads import threaded_map
 from lmsel.numerics.triangle import NOISE, lengths
 from lmsel.selection.penalised.groups import term_groups
-
-if TYPE_CHECKING:
-    from lmsel.numerics.penalised.path import PathSolver
+lazy from lmsel.numerics.penalised.losses import Deviance, SquaredError
+lazy from lmsel.numerics.penalised.path import PathSolver
+lazy from lmsel.numerics.penalised.proximal_newton import MODELS, Responses
 
 GRID_SIZE = 100
 _SHRUNK = 1e-3  # A penalty that sets nothing to zero starts where this share of the fit is left.
@@ -77,7 +76,7 @@ class Problem:
             self._y -= self._level * self._columns[0]
             self._y *= lengths(self._y[:, None]) > NOISE * abs(self._level)
 
-    @lazy
+    @cached_property
     def deviations(self) -> Floats:
         """The standard deviation of each of the design's columns; a constant keeps its size."""
         spreads = self.basis.spreads
@@ -87,7 +86,7 @@ class Problem:
         share = 1 - (means / spreads) ** 2
         return spreads * np.sqrt(np.where(share > 1e-13, share, 1.0))
 
-    @lazy
+    @cached_property
     def penalty(self) -> Penalty:
         design, shrinkage = self.design, self.shrinkage
         factors = [shrinkage.factors.get(term, 1.0) for term in design.formula.terms]
@@ -98,14 +97,14 @@ class Problem:
         for own, _, rotation in self.basis.rotations:
             units[own] = 1.0
             if shrinkage.alpha:  # Ridge is the same whether or not the basis is grouped.
-                leads[own[1:]], ranks[own[0]] = False, max(rotation.any(axis=1).sum(), 1)
+                leads[own[1:]], ranks[own[0]] = False, rotation.any(axis=1).sum() or 1
         with np.errstate(over="ignore", under="ignore"):
             power = shrinkage.alpha * weights * np.sqrt(ranks) * _bounded(units**shrinkage.q)
             square = (1 - shrinkage.alpha) * weights * _bounded(units**2)
         starts = np.append(np.flatnonzero(leads), design.width)
         return Penalty(starts, power[leads], square[leads], shrinkage.q)
 
-    @lazy
+    @cached_property
     def spectrum(self) -> Spectrum | None:
         """The decomposition that solves Gaussian ridge, or shortens a wide ridge of any family."""
         count, rows = self._columns.shape
@@ -117,12 +116,8 @@ class Problem:
             Spectrum.of(self._columns * self._root, self.penalty.square) if count > rows else None
         )
 
-    @lazy
-    def _solver(self) -> "PathSolver":
-        from lmsel.numerics.penalised.losses import Deviance, SquaredError
-        from lmsel.numerics.penalised.path import PathSolver
-        from lmsel.numerics.penalised.proximal_newton import MODELS, Responses
-
+    @cached_property
+    def _solver(self) -> PathSolver:
         columns, penalty = self._columns, self.penalty
         if penalty.q <= 1 == self.shrinkage.alpha:
             # Copies could split a coefficient in any way, so the first takes it all, as in `lm`.
@@ -145,7 +140,7 @@ class Problem:
             start = (columns @ (shares * predictor)) * (stiffness == 0)
         return PathSolver(columns, Deviance(responses, predictor), penalty, start)
 
-    @lazy
+    @cached_property
     def grid(self) -> Floats:
         """Values of λ, from where little or nothing is fitted to where little is held back."""
         ratio = 1e-4 if self.design.nobs >= self.design.width else 1e-2

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from lmsel.assessment.criteria import cp_of, gcv_of, small_sample_correction_of
 from lmsel.assessment.path import Path
 from lmsel.errors import LmselError
 from lmsel.formula.design import Design
-from lmsel.lazy import lazy
 from lmsel.models.families import Family
 from lmsel.models.fit import Fit
 from lmsel.models.likelihood import log_likelihood
@@ -36,7 +36,7 @@ class Penalties(Candidates):
     parameter = "lam"
 
     @classmethod
-    def of(cls, shrinkage: Shrinkage, design: Design, lams: Floats | None) -> "Penalties":
+    def of(cls, shrinkage: Shrinkage, design: Design, lams: Floats | None) -> Penalties:
         """Use threads unless a fold is so quick that they would only queue for the interpreter."""
         is_quick = shrinkage.family.is_least_squares and design.width < 25 and design.is_small
         return cls(shrinkage, lams, threaded=not is_quick)
@@ -149,7 +149,7 @@ class PenaltyPath(Path):
                 self._trace = _Trace(theta, beta, converged, problem.deviations)
         return self._trace
 
-    @lazy
+    @cached_property
     def _scores(self) -> dict[str, Floats]:
         """The table's numbers. Degrees of freedom can cost more than the path, so they wait."""
         with serial_blas:

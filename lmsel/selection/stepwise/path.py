@@ -1,7 +1,6 @@
 """The record of a stepwise search: its table, and the trace that it prints."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,7 @@ from lmsel.selection.stepwise.position import Move, Neighbours, Position, formul
 from lmsel.selection.stepwise.rules import Information, Rule, nested_test
 from lmsel.selection.stepwise.scope import Scope
 from lmsel.selection.stepwise.walk import Stage
-
-if TYPE_CHECKING:
-    from lmsel.selection.stepwise.search import Stepwise
+lazy from lmsel.selection.stepwise.search import Stepwise
 
 
 def _label(move: Move, scope: Scope, current: Formula) -> str:
@@ -31,10 +28,10 @@ class StepPath(Path):
     """R's table of moves. Its AIC column is `extractAIC`, at the search's own penalty."""
 
     kind = "step"
-    search: "Stepwise"
+    search: Stepwise
 
     def __init__(
-        self, search: "Stepwise", design: Design, scope: Scope, stages: Sequence[Stage], k: float
+        self, search: Stepwise, design: Design, scope: Scope, stages: Sequence[Stage], k: float
     ) -> None:
         self.search, self.design, self.scope, self.stages, self.k = search, design, scope, stages, k
         self.criterion, self.chosen = search.criterion, len(stages) - 1

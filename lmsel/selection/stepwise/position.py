@@ -81,7 +81,7 @@ class Position:
         beta[columns] = fit.beta
         return beta
 
-    def copy(self) -> "Position":
+    def copy(self) -> Position:
         twin = copy.copy(self)
         twin.order, twin.inside, twin.scorer = (
             self.order.copy(),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from lmsel.formula.building import check_mentioned
 from lmsel.formula.design import Design
 from lmsel.formula.syntax import formula_text, parse_formula
 from lmsel.formula.terms import Formula, Term, margins, read_formula
-from lmsel.lazy import lazy
 from lmsel.models.fit import Fit
 from lmsel.numerics.arrays import Ints
 
@@ -30,15 +30,15 @@ class Scope:
     backward: bool
     texts: tuple[str | None, str | None] = (None, None)
 
-    @lazy
+    @cached_property
     def place(self) -> dict[Term, int]:
         return {term: place for place, term in enumerate(self.upper.terms)}
 
-    @lazy
+    @cached_property
     def has_interactions(self) -> bool:
         return bool(self.upper.terms) and len(self.upper.terms[-1]) > 1
 
-    @lazy
+    @cached_property
     def nesting(self) -> tuple[Ints, Ints]:
         """Pairs of places, as two arrays: a term, and a term that contains it."""
         inside = margins(self.upper.terms) if self.has_interactions else {}
@@ -46,7 +46,7 @@ class Scope:
         parts, wholes = np.array(pairs, dtype=np.intp).reshape(-1, 2).T.copy()
         return parts, wholes
 
-    def restarted(self, design: Design) -> "Scope":
+    def restarted(self, design: Design) -> Scope:
         """Read the scope again for another starting model, which it is widened to hold."""
         start = design.formula
         lower, upper = (None if end is None else read_terms(design, end) for end in self.texts)

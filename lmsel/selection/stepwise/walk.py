@@ -32,7 +32,7 @@ class Ending(NamedTuple):
     position: Position
 
 
-Observer = Callable[[Position, Sequence[Neighbours], Move | None], None]
+type Observer = Callable[[Position, Sequence[Neighbours], Move | None], None]
 
 
 def walk(

@@ -1,13 +1,13 @@
 """The table of a subset search: the best models of each size, and their criteria."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmsel.assessment.path import Path
-from lmsel.lazy import lazy
 from lmsel.models.fit import Fit
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.subsets.search import Outcome
@@ -89,7 +89,7 @@ class PathAroundBest(SubsetPath):
         self._name, self._setting, self._time_limit = name, setting, time_limit
         self.criterion = name if setting is None or name == "Cp" else f"AIC(k={setting:g})"
 
-    @lazy
+    @cached_property
     def rows(self) -> list[tuple[Model, float]]:
         (best,), problem = self.outcome.models, self.problem
         others = problem.best_of_each_size(1, self._time_limit, problem.objective.few_steps)
@@ -99,7 +99,7 @@ class PathAroundBest(SubsetPath):
         rows.setdefault(best.terms, (best, max(best.loss - floors.get(len(best.terms), 0.0), 0.0)))
         return sorted(rows.values(), key=lambda row: (len(row[0].terms), row[0].loss))
 
-    @lazy
+    @cached_property
     def chosen(self) -> int:  # type: ignore[override]
         return [model.terms for model, _ in self.rows].index(self.outcome.models[0].terms)
 

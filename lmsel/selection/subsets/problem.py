@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -10,7 +11,6 @@ from lmsel.assessment.criteria import cp_of, gcv_of, small_sample_correction_of
 from lmsel.errors import LmselError, counted
 from lmsel.formula.design import Design
 from lmsel.formula.terms import CodedTerm, Term, margins
-from lmsel.lazy import lazy
 from lmsel.models.families import Family, GammaFamily, Gaussian
 from lmsel.models.fit import Fit
 from lmsel.models.generalised import estimator_for, null_deviance
@@ -27,6 +27,7 @@ from lmsel.numerics.subsets.space import (
     Terms,
 )
 from lmsel.selection.subsets.deviance import Deviance
+lazy from lmsel.numerics.subsets.least_squares import SumOfSquares, load_kernel
 
 MAX_COLUMNS = 2_500
 
@@ -101,12 +102,10 @@ class SubsetProblem:
 
     # Searching
 
-    @lazy
+    @cached_property
     def objective(self) -> Objective:
         if not self.family.is_least_squares:
             return Deviance(self.space, self.pool, self.family)
-        from lmsel.numerics.subsets.least_squares import SumOfSquares, load_kernel
-
         load_kernel()
         return SumOfSquares(self.space)
 
@@ -146,13 +145,13 @@ class SubsetProblem:
     def weight(self) -> float:
         return self.design.sample.total_weight
 
-    @lazy
+    @cached_property
     def null_deviance(self) -> float:
         if self.family.is_least_squares:
             return float(np.sum(self.space.triangle.R[int(self.design.intercept) :, -1] ** 2))
         return null_deviance(self.design, self.family)
 
-    @lazy
+    @cached_property
     def dispersion(self) -> float:
         """The dispersion of the model with every term; NaN if that leaves no residual."""
         triangle = self.space.triangle
@@ -177,7 +176,7 @@ class SubsetProblem:
             )
         return self.weight * np.log(deviance)
 
-    @lazy
+    @cached_property
     def misfit_constant(self) -> float:
         """What `misfit` leaves out."""
         if isinstance(self.family, Gaussian):

@@ -202,7 +202,7 @@ class SubsetScope:
         force_in: object,
         nvmax: int | None,
         time_limit: float | None,
-    ) -> "SubsetScope":
+    ) -> SubsetScope:
         """Read the user's options."""
         scope = cls(
             design.formula,
