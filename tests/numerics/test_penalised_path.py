@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from lmsel.numerics.penalised import updated_cholesky
 from lmsel.numerics.penalised.coordinate_descent import shrink
-from lmsel.numerics.penalised.losses import Deviance, SquaredError
+from lmsel.numerics.penalised.losses import GlmLoss, SquaredError
 from lmsel.numerics.penalised.path import PathSolver
 from lmsel.numerics.penalised.penalty import Penalty
 from lmsel.numerics.penalised.proximal_newton import Responses
@@ -41,7 +41,7 @@ def test_kkt_conditions_hold_along_the_path(
     weights = rng.choice([0.2, 1.0, 4.0], groups)
     if logistic:
         columns *= rows**0.5
-        loss = Deviance(Responses(0, 1.0 * (y > 0), np.full(rows, 1 / rows), 0 * y), 0 * y)
+        loss = GlmLoss(Responses(0, 1.0 * (y > 0), np.full(rows, 1 / rows), 0 * y), 0 * y)
     else:
         loss, weights[0] = SquaredError(y), 0
     penalty = Penalty(np.cumsum([0, *sizes]), alpha * weights, (1 - alpha) * weights, 1.0)

@@ -24,7 +24,7 @@ _FORCING = 1e-2
 _MAX_ITERATIONS = 200
 
 
-class Factor(NamedTuple):
+class Preconditioner(NamedTuple):
     """The preconditioner, which outlives a solve. A support too large for it goes without."""
 
     R: Floats
@@ -32,7 +32,7 @@ class Factor(NamedTuple):
     counts: Ints  # The number of members, and of extra iterations since R was new.
 
     @classmethod
-    def empty(cls, capacity: int) -> Factor:
+    def empty(cls, capacity: int) -> Preconditioner:
         """Make room for `capacity` columns."""
         room = np.empty((capacity, capacity))
         return cls(room, np.zeros(capacity, np.int64), np.zeros(2, np.int64))
@@ -75,7 +75,7 @@ def _expand(penalty: Penalty, lam: float, coef: Floats, descent: Floats) -> _Loc
 
 
 @inner
-def _follow(factor: Factor, loss: Quadratic, local: _Local) -> None:
+def _follow(factor: Preconditioner, loss: Quadratic, local: _Local) -> None:
     """Bring the factor's members into line with the support."""
     R, members, counts = factor
     vectors, gram, diagonal, _ = loss
@@ -118,7 +118,7 @@ def _follow(factor: Factor, loss: Quadratic, local: _Local) -> None:
 
 @inner
 def _direction(
-    loss: Quadratic, local: _Local, factor: Factor, residual: Floats, tolerance: float
+    loss: Quadratic, local: _Local, factor: Preconditioner, residual: Floats, tolerance: float
 ) -> tuple[Floats, Floats]:
     """Solve for the Newton step by conjugate gradients; give it and its image."""
     vectors, gram, diagonal, _ = loss
@@ -172,7 +172,7 @@ def newton_step(
     lam: float,
     coef: Floats,
     image: Floats,
-    factor: Factor,
+    factor: Preconditioner,
     tolerance: float,
 ) -> bool:
     """Lower the objective on the support, in place; say whether a group left it."""
@@ -188,14 +188,14 @@ def newton_step(
     step, step_image = _direction(loss, local, factor, descent, tolerance)
 
     # How far each group can go before it turns its back on where it points now.
-    reach, nearest = np.zeros(len(power)), 1.0
+    crossing, nearest = np.zeros(len(power)), 1.0
     for g in range(len(power)):
         outward = squares = 0.0
         for j in range(starts[g], starts[g + 1]):
             outward += coef[j] * step[j]
             squares += coef[j] * coef[j]
-        reach[g] = -squares / outward if outward < 0 and lam * power[g] > 0 and q < 2 else 2.0
-        nearest = reach[g] if reach[g] < nearest else nearest
+        crossing[g] = -squares / outward if outward < 0 and lam * power[g] > 0 and q < 2 else 2.0
+        nearest = crossing[g] if crossing[g] < nearest else nearest
 
     distance = 1.0
     for attempt in range(30):
@@ -206,7 +206,7 @@ def newton_step(
             before = after = 0.0
             for j in range(starts[g], starts[g + 1]):
                 move[j] = distance * step[j]
-                if reach[g] <= distance:
+                if crossing[g] <= distance:
                     add_multiple(moved, -coef[j] - move[j], vectors[j])
                     move[j] = -coef[j]
                 before += coef[j] * coef[j]

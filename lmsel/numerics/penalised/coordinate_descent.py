@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from lmsel.numerics.arrays import Bools, Floats
-from lmsel.numerics.penalised.active_set import Factor, newton_step
+from lmsel.numerics.penalised.active_set import Preconditioner, newton_step
 from lmsel.numerics.penalised.compiled import add_multiple, inner, kernel
 from lmsel.numerics.penalised.penalty import Penalty
 from lmsel.numerics.penalised.quadratic import Quadratic, product
@@ -88,7 +88,12 @@ def _sweep(
 
 @kernel
 def descend(
-    loss: Quadratic, penalty: Penalty, lams: Floats, start: Floats, factor: Factor, tolerance: float
+    loss: Quadratic,
+    penalty: Penalty,
+    lams: Floats,
+    start: Floats,
+    factor: Preconditioner,
+    tolerance: float,
 ) -> tuple[Floats, Bools]:
     """Give a row of coefficients for each λ, and whether it met the tolerance on the gradient.
 

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from lmsel.numerics.arrays import Bools, Floats
-from lmsel.numerics.penalised.active_set import Factor
+from lmsel.numerics.penalised.active_set import Preconditioner
 from lmsel.numerics.penalised.compiled import interruptible
 from lmsel.numerics.penalised.coordinate_descent import descend
 from lmsel.numerics.penalised.penalty import Penalty
@@ -21,7 +21,7 @@ _GRADIENT_TOLERANCE = 1e-10
 _CELLS_PER_CALL = 2e8  # Compiled code hears no Ctrl-C, so long paths are followed in pieces.
 
 
-class Loss(Protocol):
+class SmoothLoss(Protocol):
     """A smooth function of the linear predictor."""
 
     tolerance: float  # On the gradient.
@@ -31,7 +31,7 @@ class Loss(Protocol):
         """Give minus the derivative for each row, along the last axis."""
 
     def minimise(
-        self, columns: Floats, penalty: Penalty, lams: Floats, start: Floats, factor: Factor
+        self, columns: Floats, penalty: Penalty, lams: Floats, start: Floats, factor: Preconditioner
     ) -> tuple[Floats, Bools]:
         """Give a row of coefficients for each λ, and whether it converged."""
 
@@ -49,7 +49,7 @@ class SquaredError:
         return self._y - predictor
 
     def minimise(
-        self, columns: Floats, penalty: Penalty, lams: Floats, start: Floats, factor: Factor
+        self, columns: Floats, penalty: Penalty, lams: Floats, start: Floats, factor: Preconditioner
     ) -> tuple[Floats, Bools]:
         slope = columns @ self.residuals(start @ columns)
         if len(columns) <= len(self._y):
@@ -61,7 +61,7 @@ class SquaredError:
             return descend(loss, penalty, lams, start, factor, self.tolerance)
 
 
-class Deviance:
+class GlmLoss:
     """Half the mean deviance, for columns of unit variance. `start` is a first predictor."""
 
     @interruptible()
@@ -77,7 +77,7 @@ class Deviance:
 
     @interruptible()
     def minimise(
-        self, columns: Floats, penalty: Penalty, lams: Floats, start: Floats, factor: Factor
+        self, columns: Floats, penalty: Penalty, lams: Floats, start: Floats, factor: Preconditioner
     ) -> tuple[Floats, Bools]:
         pieces, length = [], math.ceil(_CELLS_PER_CALL / max(columns.size, 1))
         for first in range(0, len(lams), length):

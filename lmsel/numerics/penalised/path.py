@@ -8,8 +8,8 @@ every other group over the whole batch, and the path resumes from the first λ t
 import numpy as np
 
 from lmsel.numerics.arrays import Bools, Floats, Ints
-from lmsel.numerics.penalised.active_set import Factor
-from lmsel.numerics.penalised.losses import Loss, SquaredError
+from lmsel.numerics.penalised.active_set import Preconditioner
+from lmsel.numerics.penalised.losses import SmoothLoss, SquaredError
 from lmsel.numerics.penalised.penalty import Penalty
 
 _BATCH = 8
@@ -24,12 +24,12 @@ class PathSolver:
     on each coefficient once those columns are fitted.
     """
 
-    def __init__(self, columns: Floats, loss: Loss, penalty: Penalty, start: Floats) -> None:
+    def __init__(self, columns: Floats, loss: SmoothLoss, penalty: Penalty, start: Floats) -> None:
         self._columns, self.loss, self._penalty = columns, loss, penalty
         part, free = penalty.select(penalty.free)
         self._null = start.copy()
         if len(free):
-            factor = Factor.empty(len(free))
+            factor = Preconditioner.empty(len(free))
             self._null[free] = loss.minimise(columns[free], part, np.zeros(1), start[free], factor)[
                 0
             ]
@@ -38,14 +38,14 @@ class PathSolver:
     def solve(self, lams: Floats) -> tuple[Floats, Bools]:
         """Give a row of coefficients for each of a decreasing `lams`, and whether it converged."""
         count, rows = self._columns.shape
-        factor = Factor.empty(min(count, max(2 * rows, 500) + 16))
+        factor = Preconditioner.empty(min(count, max(2 * rows, 500) + 16))
         # Gram updates pass over an idle column at no cost, and only the lasso has a strong rule.
         few = max(_FEW_COLUMNS, min(rows // 4, 2 * _FEW_COLUMNS))
         if count <= (rows if isinstance(self.loss, SquaredError) else few) or self._penalty.q != 1:
             return self.loss.minimise(self._columns, self._penalty, lams, self._null, factor)
         return self._screened(lams, factor)
 
-    def _screened(self, lams: Floats, factor: Factor) -> tuple[Floats, Bools]:
+    def _screened(self, lams: Floats, factor: Preconditioner) -> tuple[Floats, Bools]:
         penalty, loss = self._penalty, self.loss
         path, converged = np.zeros((len(lams), len(self._null))), np.zeros(len(lams), bool)
         check = _Check(self._columns, penalty)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lmsel.numerics.arrays import Bools, Floats
-from lmsel.numerics.penalised.active_set import Factor
+from lmsel.numerics.penalised.active_set import Preconditioner
 from lmsel.numerics.penalised.compiled import add_multiple, dot, inner, kernel
 from lmsel.numerics.penalised.coordinate_descent import descend
 from lmsel.numerics.penalised.penalty import Penalty
@@ -92,7 +92,7 @@ def derivatives(responses: Responses, predictor: Floats) -> tuple[Floats, Floats
     return score, information
 
 
-class _Point(NamedTuple):
+class _Iterate(NamedTuple):
     coef: Floats
     predictor: Floats
     information: Floats
@@ -100,7 +100,7 @@ class _Point(NamedTuple):
 
 
 @inner
-def _point(columns: Floats, responses: Responses, coef: Floats) -> _Point:
+def _point(columns: Floats, responses: Responses, coef: Floats) -> _Iterate:
     predictor, slope = np.zeros(columns.shape[1]), np.zeros(len(coef))
     for j in range(len(coef)):
         if coef[j] != 0:
@@ -108,11 +108,11 @@ def _point(columns: Floats, responses: Responses, coef: Floats) -> _Point:
     _, score, information = _evaluate(responses, predictor, False)
     for j in range(len(coef) - 1, -1, -1):  # Backwards, to meet the columns still in the cache.
         slope[j] = dot(columns[j], score)
-    return _Point(coef, predictor, information, slope)
+    return _Iterate(coef, predictor, information, slope)
 
 
 @inner
-def _model(columns: Floats, point: _Point) -> Quadratic:
+def _model(columns: Floats, point: _Iterate) -> Quadratic:
     count, rows = columns.shape
     gram = 4 * count <= rows
     vectors, diagonal = np.zeros((count if gram else 0, count)), np.zeros(count)
@@ -189,7 +189,7 @@ def follow(
     penalty: Penalty,
     lams: Floats,
     start: Floats,
-    factor: Factor,
+    factor: Preconditioner,
     tolerance: float,
     max_steps: int,
 ) -> tuple[Floats, Bools]:

@@ -14,7 +14,7 @@ from lmsel.numerics.triangle import NOISE, lengths
 _BLOCK_CELLS = 2**16
 
 
-class Group(NamedTuple):
+class ColumnGroup(NamedTuple):
     """A term's columns, and those of the terms that are projected out of it.
 
     `everywhere` gives a constant, the margins and then the term's own columns on every combination
@@ -57,7 +57,7 @@ def standardise(
     root: Floats,
     *,
     intercept: bool,
-    groups: Sequence[Group],
+    groups: Sequence[ColumnGroup],
 ) -> Basis:
     """Centre, scale and orthonormalise the columns ``source[j]``.
 

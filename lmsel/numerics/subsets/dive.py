@@ -18,8 +18,8 @@ import numpy as np
 
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.subsets import kernel
-from lmsel.numerics.subsets.search import JOBS_PER_ROUND, Job, Step
-from lmsel.numerics.subsets.space import TIE, Extent, Leaderboard, Node, Space
+from lmsel.numerics.subsets.search import JOBS_PER_ROUND, Expansion, Job
+from lmsel.numerics.subsets.space import TIE, Extent, Leaderboard, Space, Subtree
 
 # Multiplications between pauses: some tens of milliseconds.
 WORK_PER_STEP = 2**28
@@ -28,7 +28,7 @@ WORK_PER_STEP = 2**28
 class Subproblem(NamedTuple):
     """A node with its factors."""
 
-    node: Node
+    node: Subtree
     terms: list[int]  # the free terms, those of one column first
     widths: Ints
     R: Floats  # for their columns, of unit length, and y, all adjusted for the fixed terms
@@ -78,7 +78,7 @@ class Dive:
     """A depth-first search of a node, which pauses often and gives branches to `reopen`."""
 
     def __init__(
-        self, problem: Subproblem, board: Leaderboard, reopen: Callable[[Node], Job]
+        self, problem: Subproblem, board: Leaderboard, reopen: Callable[[Subtree], Job]
     ) -> None:
         node, terms, widths, R, inverse, regular = problem
         space = board.space
@@ -133,7 +133,7 @@ class Dive:
             dropped = tree.links[tree.link_start[2 * term + 1] : tree.link_start[2 * term + 2]]
             decided = np.append(decided, dropped)
         return self._reopen(
-            Node(
+            Subtree(
                 self._node.fixed.union(self._terms[fixed].tolist()),
                 self._node.free.difference(self._terms[decided].tolist()),
                 self._least_loss(row),
@@ -151,7 +151,7 @@ class Dive:
             extents.append(Extent(self._least_loss(row), least, most))
         return extents
 
-    def advance(self, board: Leaderboard, waiting: int) -> Step:
+    def advance(self, board: Leaderboard, waiting: int) -> Expansion:
         walk, cursor, limit = self._walk, self._walk.cursor, self._limit
         shared = board.limits[self._offset : self._offset + len(limit)]
         limit[: len(shared)] = np.minimum(limit[: len(shared)], shared)
@@ -167,7 +167,7 @@ class Dive:
         sizes, losses = walk.found_size[:n_found], walk.found_rss[:n_found]
         exact_rank = board.by_rank and self._tree.bounded
         candidates = [
-            Node(
+            Subtree(
                 self._node.fixed.union(self._terms[walk.found[index]].tolist()),
                 frozenset(),
                 float(losses[index]),
@@ -185,4 +185,4 @@ class Dive:
             jobs.append(self._give_away(walk.pending[cursor[kernel.BOTTOM]]))
             cursor[kernel.BOTTOM] += 1
         paused = self if cursor[kernel.TOP] > cursor[kernel.BOTTOM] else None
-        return Step(jobs, paused, candidates, visited=visited)
+        return Expansion(jobs, paused, candidates, visited=visited)

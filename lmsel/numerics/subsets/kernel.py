@@ -266,10 +266,10 @@ def explore(
                         work += level * start[-1]
                 work += price_terms(tree, inverse, walk, level)
         rss = tree.floor + inverse.total[level]
-        reach = 0.0
+        free_total = 0.0
         for t in range(n_terms):
-            reach += free_weight[t]
-        most = min(most, size + int(reach))
+            free_total += free_weight[t]
+        most = min(most, size + int(free_total))
         while most >= least and limit[most] < rss:
             most -= 1
 

@@ -13,15 +13,15 @@ import numpy as np
 
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.subsets.dive import Dive, Subproblem, rounding
-from lmsel.numerics.subsets.search import Job, Step, search
+from lmsel.numerics.subsets.search import Expansion, Job, search
 from lmsel.numerics.subsets.space import (
     BestOfEachSize,
     Extent,
     Leaderboard,
-    Model,
-    Node,
     Space,
-    Terms,
+    Subset,
+    Subtree,
+    TermSet,
 )
 from lmsel.numerics.subsets.swaps import good_subsets
 from lmsel.numerics.threads import threaded_map
@@ -56,17 +56,17 @@ class SumOfSquares:
         """Give the RSS of independent columns."""
         return float(np.square(self.factor(basis, len(basis))).sum())
 
-    def score(self, terms: Terms) -> Model | None:
+    def score(self, terms: TermSet) -> Subset | None:
         basis = self.space.basis(self.space.columns_of(terms))
-        if not self.space.is_viable(Node(terms, frozenset(), 0.0, len(basis))):
+        if not self.space.is_viable(Subtree(terms, frozenset(), 0.0, len(basis))):
             return None
-        return Model(terms, self.rss(basis), len(basis))
+        return Subset(terms, self.rss(basis), len(basis))
 
-    def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[Terms]:
+    def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[TermSet]:
         if urgent or len(self.space.columns) > FEW_TERMS:
             yield from good_subsets(self.R, board)
 
-    def map(self, advance: Callable[[Job], Step], jobs: Sequence[Job]) -> Iterable[Step]:
+    def map(self, advance: Callable[[Job], Expansion], jobs: Sequence[Job]) -> Iterable[Expansion]:
         return threaded_map(advance, jobs)
 
     def root(self) -> Job:
@@ -85,29 +85,31 @@ class _Unopened:
     """A node that has no factors yet."""
 
     objective: SumOfSquares
-    node: Node
+    node: Subtree
 
     def extents(self, board: Leaderboard) -> list[Extent]:
         return [board.extent(self.node)]
 
-    def advance(self, board: Leaderboard, waiting: int) -> Step:
+    def advance(self, board: Leaderboard, waiting: int) -> Expansion:
         objective, space, node = self.objective, self.objective.space, self.node
         if not board.admits(node):
-            return Step()
+            return Expansion()
         given = space.basis(space.columns_of(node.fixed))
         node = node._replace(rank=len(given))
         if not space.is_viable(node):
-            return Step()
-        alone = Node(node.fixed, frozenset(), objective.rss(given) * SHADE, node.rank)
+            return Expansion()
+        alone = Subtree(node.fixed, frozenset(), objective.rss(given) * SHADE, node.rank)
         if not node.free or len(node.fixed) == space.max_terms:
-            return Step(candidates=[alone])
+            return Expansion(candidates=[alone])
         opened, reopen = self._open(board, node, given), functools.partial(_Unopened, objective)
         if isinstance(opened, Subproblem):
             step = Dive(opened, board, reopen).advance(board, waiting)
             return step._replace(candidates=[alone, *step.candidates])
-        return Step([*map(reopen, opened)], candidates=[alone])
+        return Expansion([*map(reopen, opened)], candidates=[alone])
 
-    def _open(self, board: Leaderboard, node: Node, given: list[int]) -> Subproblem | list[Node]:
+    def _open(
+        self, board: Leaderboard, node: Subtree, given: list[int]
+    ) -> Subproblem | list[Subtree]:
         """Start the compiled search, or split the node on a term that stands in its way."""
         objective, space = self.objective, self.objective.space
         columns = {term: list(space.columns[term]) for term in sorted(node.free)}

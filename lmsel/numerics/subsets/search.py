@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from lmsel.numerics.subsets.space import Extent, Leaderboard, Model, Node, Space, Terms
+from lmsel.numerics.subsets.space import Extent, Leaderboard, Space, Subset, Subtree, TermSet
 from lmsel.numerics.threads import serial_blas
 from lmsel.progress import Progress
 
@@ -26,18 +26,18 @@ class Job(Protocol):
     def extents(self, board: Leaderboard) -> Sequence[Extent]:
         """Describe the models that are still to be explored."""
 
-    def advance(self, board: Leaderboard, waiting: int) -> Step:
+    def advance(self, board: Leaderboard, waiting: int) -> Expansion:
         """Do a few milliseconds of work, without changing the board, while other jobs wait."""
 
 
-class Step(NamedTuple):
+class Expansion(NamedTuple):
     """What came of advancing a job."""
 
     jobs: Sequence[Job] = ()  # new ones, of which the last is taken up first
     paused: Job | None = None  # goes on in the next round
-    candidates: Sequence[Node] = ()  # single models that are worth scoring
-    models: Sequence[Model] = ()
-    doubtful: Sequence[Node] = ()  # models that could not be scored
+    candidates: Sequence[Subtree] = ()  # single models that are worth scoring
+    models: Sequence[Subset] = ()
+    doubtful: Sequence[Subtree] = ()  # models that could not be scored
     visited: int = 1
 
 
@@ -53,20 +53,20 @@ class Objective(Protocol):
     def root(self) -> Job:
         """Give the job of searching the whole space."""
 
-    def score(self, terms: Terms) -> Model | None:
+    def score(self, terms: TermSet) -> Subset | None:
         """Fit a subset, or give None if it is not admissible."""
 
-    def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[Terms]:
+    def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[TermSet]:
         """Give subsets that are likely to be good; `urgent` if the search may be cut short."""
 
-    def map(self, advance: Callable[[Job], Step], jobs: Sequence[Job]) -> Iterable[Step]:
+    def map(self, advance: Callable[[Job], Expansion], jobs: Sequence[Job]) -> Iterable[Expansion]:
         """Advance a round's jobs, together if that is faster."""
 
 
-class Outcome(NamedTuple):
+class SearchResult(NamedTuple):
     """The best models, each with a bound on how far ahead an unexplored model could be."""
 
-    models: list[Model]
+    models: list[Subset]
     gaps: list[float]
     steps: int
 
@@ -77,7 +77,7 @@ def search(
     board: Leaderboard,
     time_limit: float = math.inf,
     max_steps: float = math.inf,
-) -> Outcome:
+) -> SearchResult:
     """Fill the leaderboard, until it is proved best or the seconds or steps run out."""
     deadline = time.monotonic() + time_limit
     lanes = min(
@@ -90,14 +90,14 @@ def search(
     def in_time() -> bool:
         return time.monotonic() < deadline
 
-    def offer(terms: Terms) -> None:
+    def offer(terms: TermSet) -> None:
         if model := objective.score(terms):
             board.offer(model)
 
-    def advance(job: Job) -> Step:
-        return job.advance(board, len(frontier)) if in_time() else Step(paused=job)
+    def advance(job: Job) -> Expansion:
+        return job.advance(board, len(frontier)) if in_time() else Expansion(paused=job)
 
-    def merge(steps: list[Step]) -> None:
+    def merge(steps: list[Expansion]) -> None:
         frontier.extend(job for step in steps for job in step.jobs)
         frontier.extend(step.paused for step in steps if step.paused)
         for step in steps:
@@ -125,4 +125,4 @@ def search(
             n_steps += len(steps)
             progress.advance(sum(step.visited for step in steps))
     unexplored += [extent for job in frontier for extent in job.extents(board)]
-    return Outcome(board.models, board.gaps(unexplored), n_steps)
+    return SearchResult(board.models, board.gaps(unexplored), n_steps)

@@ -12,26 +12,26 @@ import numpy as np
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.triangle import Triangle
 
-type Terms = frozenset[int]
-type Criterion = Callable[[Floats, Ints], Floats]
+type TermSet = frozenset[int]
+type RankCriterion = Callable[[Floats, Ints], Floats]
 
 # Losses this close, in relative terms, differ by rounding alone.
 TIE = 1e-12
 
 
-class Model(NamedTuple):
+class Subset(NamedTuple):
     """A scored subset. Its loss is the RSS or the deviance."""
 
-    terms: Terms
+    terms: TermSet
     loss: float
     rank: int
 
 
-class Node(NamedTuple):
+class Subtree(NamedTuple):
     """The models that have all the `fixed` terms and any of the `free` ones."""
 
-    fixed: Terms
-    free: Terms
+    fixed: TermSet
+    free: TermSet
     loss: float  # none of them has a smaller loss
     rank: int  # nor a smaller rank
 
@@ -55,13 +55,13 @@ class Space:
     triangle: Triangle
     base: Sequence[int]  # the columns of every model, such as the intercept
     columns: Sequence[Sequence[int]]
-    margins: Sequence[Terms]  # all the terms that each one contains
-    forced: Terms
+    margins: Sequence[TermSet]  # all the terms that each one contains
+    forced: TermSet
     max_terms: int
     max_rank: int
 
     @cached_property
-    def dependants(self) -> list[Terms]:
+    def dependants(self) -> list[TermSet]:
         """The terms that contain each term."""
         found: list[set[int]] = [set() for _ in self.columns]
         for term, margins in enumerate(self.margins):
@@ -79,7 +79,7 @@ class Space:
             return columns
         return [columns[j] for j in self.triangle.select(np.array(columns)).independent]
 
-    def is_viable(self, node: Node) -> bool:
+    def is_viable(self, node: Subtree) -> bool:
         """Tell whether fixed terms of this rank leave room for an admissible model."""
         fixed, columns = node.fixed, self.columns_of(node.fixed)
         if len(fixed) > self.max_terms or node.rank > self.max_rank:
@@ -91,21 +91,21 @@ class Space:
             for term in fixed.intersection(self.droppable(fixed | node.free))
         )
 
-    def root(self) -> Node:
+    def root(self) -> Subtree:
         """Give the node of all the models."""
         free = frozenset(range(len(self.columns))) - self.forced
-        return Node(self.forced, free, 0.0, len(self.basis(self.columns_of(self.forced))))
+        return Subtree(self.forced, free, 0.0, len(self.basis(self.columns_of(self.forced))))
 
-    def with_margins(self, terms: Iterable[int]) -> Terms:
+    def with_margins(self, terms: Iterable[int]) -> TermSet:
         """Give the smallest set that holds the terms and respects marginality."""
         given = frozenset(terms)
         return given.union(*(self.margins[term] for term in given))
 
-    def droppable(self, terms: Terms) -> list[int]:
+    def droppable(self, terms: TermSet) -> list[int]:
         """Give the terms that are neither forced nor a margin of another."""
         return [t for t in sorted(terms - self.forced) if self.dependants[t].isdisjoint(terms)]
 
-    def split(self, node: Node, term: int) -> list[Node]:
+    def split(self, node: Subtree, term: int) -> list[Subtree]:
         """Give the part of a node that lacks a free term, and the part that has it."""
         fixed = node.fixed | self.with_margins([term])
         return [
@@ -130,28 +130,28 @@ class Leaderboard(ABC):
 
     @property
     @abstractmethod
-    def models(self) -> list[Model]:
+    def models(self) -> list[Subset]:
         """The models kept."""
 
     @abstractmethod
-    def offer(self, model: Model) -> None:
+    def offer(self, model: Subset) -> None:
         """Keep an admissible model if it is among the best."""
 
     @abstractmethod
     def gaps(self, unexplored: Iterable[Extent]) -> list[float]:
         """Bound how far an unexplored model could be ahead of each model kept."""
 
-    def promise(self, candidates: Sequence[Node]) -> Floats:
+    def promise(self, candidates: Sequence[Subtree]) -> Floats:
         """Give a key that sorts the likely winners first, so that the rest need no scoring."""
         return np.array([node.loss for node in candidates])
 
-    def extent(self, node: Node) -> Extent:
+    def extent(self, node: Subtree) -> Extent:
         """Give the sizes that a node might reach."""
         if self.by_rank:
             return Extent(node.loss, node.rank, self.space.max_rank)
         return Extent(node.loss, len(node.fixed), len(node.fixed) + len(node.free))
 
-    def admits(self, node: Node) -> bool:
+    def admits(self, node: Subtree) -> bool:
         """Tell whether a node might hold a model to keep."""
         loss, least, most = self.extent(node)
         highest = self.limits[least : most + 1].max(initial=-np.inf)
@@ -165,7 +165,7 @@ class Leaderboard(ABC):
         return losses
 
 
-def _comes_first(model: Model, rival: Model, loss_to_tie: float) -> bool:
+def _comes_first(model: Subset, rival: Subset, loss_to_tie: float) -> bool:
     if not math.isclose(model.loss, loss_to_tie, rel_tol=TIE):
         return model.loss < loss_to_tie
     return (model.rank, sorted(model.terms)) < (rival.rank, sorted(rival.terms))
@@ -179,13 +179,13 @@ class BestOfEachSize(Leaderboard):
     def __init__(self, space: Space, exact: float, nbest: int) -> None:
         super().__init__(space, exact, space.max_terms + 1)
         self.nbest = nbest
-        self._kept: list[list[Model]] = [[] for _ in self.limits]
+        self._kept: list[list[Subset]] = [[] for _ in self.limits]
 
     @property
-    def models(self) -> list[Model]:
+    def models(self) -> list[Subset]:
         return [model for kept in self._kept for model in kept]
 
-    def offer(self, model: Model) -> None:
+    def offer(self, model: Subset) -> None:
         model = model._replace(loss=max(model.loss, self.exact))
         size = len(model.terms)
         kept = self._kept[size]
@@ -210,17 +210,17 @@ class BestByCriterion(Leaderboard):
 
     by_rank = True
 
-    def __init__(self, space: Space, exact: float, criterion: Criterion) -> None:
+    def __init__(self, space: Space, exact: float, criterion: RankCriterion) -> None:
         super().__init__(space, exact, space.max_rank + 1)
         self._criterion = criterion
-        self._best: list[Model] = []
+        self._best: list[Subset] = []
         self._value = np.inf
 
     @property
-    def models(self) -> list[Model]:
+    def models(self) -> list[Subset]:
         return self._best
 
-    def offer(self, model: Model) -> None:
+    def offer(self, model: Subset) -> None:
         model = model._replace(loss=max(model.loss, self.exact))
         tying = self.limits[model.rank] / (1 + TIE)
         if self._best and not _comes_first(model, self._best[0], tying):
@@ -233,7 +233,7 @@ class BestByCriterion(Leaderboard):
         with np.errstate(over="ignore"):  # under a huge penalty, any loss at a lower rank wins
             self.limits = np.where(losses > self.exact, losses * (1 + TIE), -np.inf)
 
-    def promise(self, candidates: Sequence[Node]) -> Floats:
+    def promise(self, candidates: Sequence[Subtree]) -> Floats:
         losses = np.maximum(super().promise(candidates), self.exact)
         return self._criterion(losses, np.array([node.rank for node in candidates]))
 

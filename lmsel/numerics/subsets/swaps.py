@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.subsets.space import Leaderboard, Space, Terms
+from lmsel.numerics.subsets.space import Leaderboard, Space, TermSet
 
 # Keeps dependent columns sweepable. These are only guesses, and are scored exactly afterwards.
 RIDGE = 1e-9
@@ -19,7 +19,7 @@ class _Swept:
 
     def __init__(self, R: Floats, space: Space) -> None:
         self.space = space
-        self.terms: Terms = frozenset()
+        self.terms: TermSet = frozenset()
         base = np.linalg.qr(R[:, space.base])[0]
         R = R - base @ (base.T @ R)
         # With orthonormal columns, a term's effect is near the sum of its columns' effects.
@@ -32,7 +32,7 @@ class _Swept:
         self.matrix = np.asfortranarray(scaled.T @ scaled + RIDGE * np.eye(scaled.shape[1]))
         self.with_margins = [t for t, margins in enumerate(space.margins) if margins]
 
-    def move_to(self, terms: Terms) -> None:
+    def move_to(self, terms: TermSet) -> None:
         for term in sorted(self.terms ^ terms):
             for j in range(self.starts[term], self.starts[term] + self.widths[term]):
                 column = self.matrix[:, j].copy()
@@ -55,7 +55,7 @@ class _Swept:
         costs = self.matrix[:-1, -1] ** 2 / np.abs(np.diag(self.matrix)[:-1])
         return min(self.space.droppable(self.terms), key=np.add.reduceat(costs, self.starts).item)
 
-    def best_swap(self) -> Terms:
+    def best_swap(self) -> TermSet:
         leaving = self.space.droppable(self.terms)
         if not leaving:
             return self.terms
@@ -75,7 +75,7 @@ class _Swept:
         row, entering = divmod(int(np.argmax(gains)), gains.shape[1])
         return self.terms - {leaving[row]} | {entering} if gains[row, entering] > 0 else self.terms
 
-    def swap_while_it_helps(self) -> Terms:
+    def swap_while_it_helps(self) -> TermSet:
         while True:
             terms, rss = self.terms, self.matrix[-1, -1]
             self.move_to(self.best_swap())
@@ -83,10 +83,10 @@ class _Swept:
                 return terms
 
 
-def _walk(R: Floats, board: Leaderboard) -> Iterator[Terms]:
+def _walk(R: Floats, board: Leaderboard) -> Iterator[TermSet]:
     space = board.space
 
-    def may_grow(terms: Terms) -> bool:
+    def may_grow(terms: TermSet) -> bool:
         patient = not board.by_rank or len(terms) < len(board.models[0].terms) + PATIENCE
         return patient and len(terms) < space.max_terms
 
@@ -107,7 +107,7 @@ def _walk(R: Floats, board: Leaderboard) -> Iterator[Terms]:
         yield from _single_moves(board)
 
 
-def _single_moves(board: Leaderboard) -> Iterator[Terms]:
+def _single_moves(board: Leaderboard) -> Iterator[TermSet]:
     """Try the best model's neighbours: a wide term can pay its way, yet not column by column."""
     space, best = board.space, None
     while best != (best := board.models[0].terms):
@@ -120,9 +120,9 @@ def _single_moves(board: Leaderboard) -> Iterator[Terms]:
                 yield terms | {term}
 
 
-def good_subsets(R: Floats, board: Leaderboard) -> Iterator[Terms]:
+def good_subsets(R: Floats, board: Leaderboard) -> Iterator[TermSet]:
     """Give the forward path for the factor `R` of [X y], then go up and down it with swaps."""
-    seen: set[Terms] = set()
+    seen: set[TermSet] = set()
     if board.space.max_terms > len(board.space.forced):
         for terms in _walk(R, board):
             if terms not in seen:

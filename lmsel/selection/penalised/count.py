@@ -10,7 +10,7 @@ from lmsel.models.families import Family
 from lmsel.models.fit import Fit
 from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.subsets.space import Terms
+from lmsel.numerics.subsets.space import TermSet
 from lmsel.selection.penalised.problem import Shrinkage
 from lmsel.selection.subsets.search import ByCriterion, SubsetScope
 from lmsel.selection.tuning import Candidates
@@ -58,11 +58,11 @@ class Charges(Candidates):
     def coefficients(self, design: Design, grid: Floats) -> tuple[Design, Floats]:
         problem = self.scope.on(design)
 
-        def best(position: int) -> Terms:
+        def best(position: int) -> TermSet:
             price = 2 * problem.weight * grid[position]
             return problem.best_by(lambda deviance, rank: deviance + price * rank).models[0].terms
 
-        def between(low: int, high: int, first: Terms, last: Terms) -> list[Terms]:
+        def between(low: int, high: int, first: TermSet, last: TermSet) -> list[TermSet]:
             """Give the winners after `low`. One that wins at both ends wins all the way."""
             if first == last or high - low < 2:
                 return [last] * (high - low)

@@ -9,10 +9,10 @@ import numpy as np
 from lmsel.formula.design import Design
 from lmsel.formula.values import Matrix
 from lmsel.numerics.arrays import Floats, Ints
-from lmsel.numerics.penalised.standardise import Group
+from lmsel.numerics.penalised.standardise import ColumnGroup
 
 
-def term_groups(design: Design) -> list[Group]:
+def term_groups(design: Design) -> list[ColumnGroup]:
     """Give each term that has several columns or has margins to project out."""
     edges, margins = np.array(design.layout.edges), _coding_margins(design)
 
@@ -25,7 +25,7 @@ def term_groups(design: Design) -> list[Group]:
         has_factor = not design.coded[t].term.isdisjoint(design.factors)
         everywhere = functools.partial(_on_every_cell, design, [*others, t]) if has_factor else None
         if edges[t + 1] > edges[t]:
-            groups.append(Group(columns([t]), columns(others), everywhere))
+            groups.append(ColumnGroup(columns([t]), columns(others), everywhere))
     return groups
 
 

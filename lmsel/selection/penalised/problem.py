@@ -19,7 +19,7 @@ from lmsel.numerics.penalised.standardise import repeats, standardise
 from lmsel.numerics.threads import threaded_map
 from lmsel.numerics.triangle import NOISE, lengths
 from lmsel.selection.penalised.groups import term_groups
-lazy from lmsel.numerics.penalised.losses import Deviance, SquaredError
+lazy from lmsel.numerics.penalised.losses import GlmLoss, SquaredError
 lazy from lmsel.numerics.penalised.path import PathSolver
 lazy from lmsel.numerics.penalised.proximal_newton import MODELS, Responses
 
@@ -138,7 +138,7 @@ class Problem:
             columns, stiffness = self.spectrum.directions @ columns, self.spectrum.stiffness
             penalty = Penalty(np.arange(len(columns) + 1), 0 * stiffness, stiffness, 1.0)
             start = (columns @ (shares * predictor)) * (stiffness == 0)
-        return PathSolver(columns, Deviance(responses, predictor), penalty, start)
+        return PathSolver(columns, GlmLoss(responses, predictor), penalty, start)
 
     @cached_property
     def grid(self) -> Floats:

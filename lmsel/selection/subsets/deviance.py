@@ -13,8 +13,8 @@ from lmsel.models.families import Family
 from lmsel.models.irls import Optimum, maximise, reweighted
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.blocks import Rows, columns_of
-from lmsel.numerics.subsets.search import Job, Step
-from lmsel.numerics.subsets.space import Extent, Leaderboard, Model, Node, Space, Terms
+from lmsel.numerics.subsets.search import Expansion, Job
+from lmsel.numerics.subsets.space import Extent, Leaderboard, Space, Subset, Subtree, TermSet
 from lmsel.numerics.subsets.swaps import good_subsets
 from lmsel.numerics.threads import threaded_map
 from lmsel.numerics.triangle import Triangle
@@ -51,20 +51,20 @@ class Deviance:
         """Maximise the likelihood."""
         return maximise(rows, self.family, start, _PRECISION)
 
-    def score(self, terms: Terms) -> Model | None:
+    def score(self, terms: TermSet) -> Subset | None:
         basis = self.space.basis(self.space.columns_of(terms))
-        if not self.space.is_viable(Node(terms, frozenset(), 0.0, len(basis))):
+        if not self.space.is_viable(Subtree(terms, frozenset(), 0.0, len(basis))):
             return None
-        return Model(terms, self.fit(self.rows(basis)).deviance, len(basis))
+        return Subset(terms, self.fit(self.rows(basis)).deviance, len(basis))
 
-    def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[Terms]:
+    def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[TermSet]:
         """Search the least-squares problem that approximates the deviance at the forced terms."""
         beta = np.zeros(self.pool.width)
         beta[self._least] = self._null.beta
         working = Triangle.of(self.pool, functools.partial(reweighted, self.family, beta))
         return good_subsets(working.R, board)
 
-    def map(self, advance: Callable[[Job], Step], jobs: Sequence[Job]) -> Iterable[Step]:
+    def map(self, advance: Callable[[Job], Expansion], jobs: Sequence[Job]) -> Iterable[Expansion]:
         if self.pool.out_of_core or self.pool.nobs * self.pool.width < _CELLS_FOR_THREADS:
             return self.pool.together(advance, jobs)
         return threaded_map(advance, jobs)
@@ -78,16 +78,16 @@ class _Unfitted:
     """A node, with a guess at its largest model's coefficients for all the pool's columns."""
 
     objective: Deviance
-    node: Node
+    node: Subtree
     start: Floats | None
 
     def extents(self, board: Leaderboard) -> list[Extent]:
         return [board.extent(self.node)]
 
-    def advance(self, board: Leaderboard, waiting: int) -> Step:
+    def advance(self, board: Leaderboard, waiting: int) -> Expansion:
         objective, space, node = self.objective, self.objective.space, self.node
         if not (board.admits(node) and space.is_viable(node)):
-            return Step(visited=0)
+            return Expansion(visited=0)
         spare = space.max_terms - len(node.fixed)
         node = node if spare else node._replace(free=frozenset())
         terms = node.fixed | node.free
@@ -96,15 +96,19 @@ class _Unfitted:
         if len(node.free) > spare and (spare == 1 or len(basis) >= objective.pool.nobs):
             # The largest model would cost more than it could save.
             parts, whole = _parts(space, node, sorted(node.free))
-            return Step([_Unfitted(objective, part, None) for part in (*parts.values(), whole)])
+            return Expansion(
+                [_Unfitted(objective, part, None) for part in (*parts.values(), whole)]
+            )
 
         rows = objective.rows(basis)
         optimum = objective.fit(rows, None if self.start is None else self.start[basis])
-        largest = Node(terms, frozenset(), node.loss, len(basis))
-        step = Step()
+        largest = Subtree(terms, frozenset(), node.loss, len(basis))
+        step = Expansion()
         if space.is_viable(largest):
             doubtful = [] if optimum.converged else [largest]
-            step = Step(models=[Model(terms, optimum.deviance, len(basis))], doubtful=doubtful)
+            step = Expansion(
+                models=[Subset(terms, optimum.deviance, len(basis))], doubtful=doubtful
+            )
         if optimum.converged:
             node = node._replace(loss=max(node.loss, optimum.deviance * _SHADE - board.exact))
         if not (node.free and board.admits(node)):
@@ -112,7 +116,7 @@ class _Unfitted:
         return step._replace(jobs=self._branch(board, node, rows, basis, optimum))
 
     def _branch(
-        self, board: Leaderboard, node: Node, rows: Rows, basis: list[int], optimum: Optimum
+        self, board: Leaderboard, node: Subtree, rows: Rows, basis: list[int], optimum: Optimum
     ) -> list[Job]:
         """Split off the models that lack each free term, the costliest term first."""
         objective, space, beta = self.objective, self.objective.space, optimum.beta
@@ -147,7 +151,7 @@ class _Unfitted:
         return jobs
 
 
-def _parts(space: Space, node: Node, order: list[int]) -> tuple[dict[int, Node], Node]:
+def _parts(space: Space, node: Subtree, order: list[int]) -> tuple[dict[int, Subtree], Subtree]:
     """Divide a node by the first term that a model lacks; give too the model that lacks none."""
     parts = {}
     for term in order:

@@ -10,8 +10,8 @@ import pandas as pd
 from lmsel.assessment.path import Path
 from lmsel.models.fit import Fit
 from lmsel.models.procedure import Procedure
-from lmsel.numerics.subsets.search import Outcome
-from lmsel.numerics.subsets.space import Model
+from lmsel.numerics.subsets.search import SearchResult
+from lmsel.numerics.subsets.space import Subset
 from lmsel.selection.subsets.problem import SubsetProblem
 
 
@@ -20,12 +20,12 @@ class SubsetPath(Path):
 
     kind = "subsets"
 
-    def __init__(self, search: Procedure, problem: SubsetProblem, outcome: Outcome) -> None:
+    def __init__(self, search: Procedure, problem: SubsetProblem, outcome: SearchResult) -> None:
         self.search, self.problem, self.outcome = search, problem, outcome
         self.criterion = "Cp" if problem.family.quasi else "BIC"
 
     @property
-    def rows(self) -> list[tuple[Model, float]]:
+    def rows(self) -> list[tuple[Subset, float]]:
         """Each model, and how much less deviance another of its size might have."""
         return list(zip(self.outcome.models, self.outcome.gaps, strict=True))
 
@@ -80,7 +80,7 @@ class PathAroundBest(SubsetPath):
         self,
         search: Procedure,
         problem: SubsetProblem,
-        outcome: Outcome,
+        outcome: SearchResult,
         name: str,
         setting: float | None,
         time_limit: float,
@@ -90,7 +90,7 @@ class PathAroundBest(SubsetPath):
         self.criterion = name if setting is None or name == "Cp" else f"AIC(k={setting:g})"
 
     @cached_property
-    def rows(self) -> list[tuple[Model, float]]:
+    def rows(self) -> list[tuple[Subset, float]]:
         (best,), problem = self.outcome.models, self.problem
         others = problem.best_of_each_size(1, self._time_limit, problem.objective.few_steps)
         rows = {model.terms: (model, gap) for model, gap in zip(*others[:2], strict=True)}

@@ -18,13 +18,13 @@ from lmsel.models.irls import maximise
 from lmsel.models.likelihood import log_likelihood
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import columns_of
-from lmsel.numerics.subsets.search import Objective, Outcome, search
+from lmsel.numerics.subsets.search import Objective, SearchResult, search
 from lmsel.numerics.subsets.space import (
     BestByCriterion,
     BestOfEachSize,
-    Criterion,
+    RankCriterion,
     Space,
-    Terms,
+    TermSet,
 )
 from lmsel.selection.subsets.deviance import Deviance
 lazy from lmsel.numerics.subsets.least_squares import SumOfSquares, load_kernel
@@ -111,25 +111,25 @@ class SubsetProblem:
 
     def best_of_each_size(
         self, nbest: int = 1, time_limit: float = math.inf, max_steps: float = math.inf
-    ) -> Outcome:
+    ) -> SearchResult:
         """Find the models of least deviance with each number of terms."""
         board = BestOfEachSize(self.space, self.objective.exact, nbest)
         return search(self.objective, board, time_limit, max_steps)
 
-    def best_by(self, criterion: Criterion, time_limit: float = math.inf) -> Outcome:
+    def best_by(self, criterion: RankCriterion, time_limit: float = math.inf) -> SearchResult:
         """Find the model with the least `criterion(deviance, rank)`, a function of arrays."""
         board = BestByCriterion(self.space, self.objective.exact, criterion)
         return search(self.objective, board, time_limit)
 
-    def design_of(self, terms: Terms) -> Design:
+    def design_of(self, terms: TermSet) -> Design:
         """Give the design of a subset."""
         return self.design.with_terms(self.design.formula.terms[term] for term in sorted(terms))
 
-    def fit(self, terms: Terms) -> Fit:
+    def fit(self, terms: TermSet) -> Fit:
         """Fit a subset, as if no search had led to it."""
         return estimator_for(self.family, as_glm=False)(self.design_of(terms))
 
-    def coefficients(self, terms: Terms) -> Floats:
+    def coefficients(self, terms: TermSet) -> Floats:
         """Give a subset's coefficients for all the pool's columns."""
         basis = np.array(self.space.basis(self.space.columns_of(terms)), dtype=int)
         beta = np.zeros(self.pool.width)
