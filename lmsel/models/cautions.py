@@ -52,7 +52,7 @@ def _describe(separation: Separation, fit: Fit) -> str:
     return (
         f"{kind} separation by {listing(separation.terms) or 'the intercept'}: the response is "
         f"predicted exactly in {separation.count:,} of {counted(fit.nobs, 'row')}, so some "
-        "estimates are infinite. Their printed values, standard errors and p-values mean nothing. "
+        "estimates are infinite. Their printed values show only where the iterations stopped. "
         "Use confint and drop1 for inference, or merge levels, drop terms or fit ridge."
     )
 

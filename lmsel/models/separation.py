@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from lmsel.models.families import Family
-from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.blocks import Block, Rows, columns_of
 from lmsel.numerics.cone import NEGLIGIBLE, Cone
 from lmsel.numerics.threads import serial_blas
@@ -53,6 +53,12 @@ class Separation:
                 if suffice(fewer := [other for other in chosen if other != term]):
                     chosen = fewer
         return [design.formula.labels[term] for term in sorted(chosen)]
+
+    @property
+    def diverging(self) -> Bools:
+        """Which kept columns have no finite estimate. The rows that are left determine the rest."""
+        rows = self._to_coefficients / lengths(self._to_coefficients.T)[:, None]
+        return np.asarray(np.linalg.norm(rows @ self._cone.basis, axis=1) > NEGLIGIBLE)
 
     def is_unbounded(self, position: int, sign: float) -> bool:
         """Tell whether a kept column's coefficient can run to the infinity of this sign."""

@@ -20,9 +20,9 @@ from lmsel.models.printing import (
     significant,
     stars,
 )
-from lmsel.models.sandwich import chosen_vcov
+from lmsel.models.sandwich import Covariance
 from lmsel.models.significance import f_test, reference_df, two_sided_p
-from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.arrays import Ints
 lazy from lmsel.models.fit import Fit
 
 _SHOWN_DEPENDENCIES = 10
@@ -61,7 +61,8 @@ class Summary(Displayed):
 
     def __init__(self, fit: Fit, *, vcov: str | pd.DataFrame | None = None) -> None:
         self.fit, self.vcov = fit, vcov
-        errors = fit.se.to_numpy() if vcov is None else np.sqrt(self._robust.diagonal())
+        self._covariance = Covariance(fit, vcov)
+        errors = self._covariance.errors
         estimates = np.full(fit.design.width, np.nan)
         estimates[fit.kept] = fit.beta[fit.kept]
         with np.errstate(all="ignore"):
@@ -71,11 +72,6 @@ class Summary(Displayed):
         letter = "z" if fit.family.fixed_dispersion else "t"
         test = "naive p" if fit.selected else f"Pr(>|{letter}|)"
         self._headings = ["Estimate", "Std. Error", f"{letter} value", test]
-
-    @cached_property
-    def _robust(self) -> Floats:
-        assert self.vcov is not None
-        return chosen_vcov(self.fit, self.vcov)
 
     def _frame(self, rows: Ints | slice) -> pd.DataFrame:
         headings = pd.Index(self._headings, dtype=object)
@@ -89,20 +85,26 @@ class Summary(Displayed):
         """Give the coefficient table, with a row of NaN for each aliased column."""
         return self._frame(slice(None))
 
+    @property
+    def _explains(self) -> bool:
+        """Whether there are terms, and variation for them to explain and to leave."""
+        fit = self.fit
+        has_terms = fit.rank > fit.design.intercept
+        return not fit.is_glm and has_terms and fit.df_residual > 0 and fit.null_deviance > 0
+
     @cached_property
     def fstatistic(self) -> tuple[float, int, int] | None:
         """The F statistic for all terms together with its degrees of freedom, if there is one."""
         fit, first = self.fit, int(self.fit.design.intercept)
         df = fit.rank - first
-        if fit.is_glm or not df or not fit.df_residual or not fit.null_deviance:
+        if not self._explains:
             return None
         if self.vcov is None:
             value = f_test(fit.null_deviance - fit.deviance, df, fit.dispersion, fit.df_residual)[0]
+        elif (statistic := self._covariance.wald_statistic(first)) is None:
+            return None
         else:
-            slopes = fit.kept[first:]
-            _, errors, t, _ = self._table[slopes].T
-            correlation = self._robust[np.ix_(slopes, slopes)] / errors / errors[:, None]
-            value = t @ np.linalg.pinv(correlation, hermitian=True) @ t / df
+            value = np.asarray(statistic / df)
         return float(value), df, fit.df_residual
 
     def _parts(self) -> Iterator[str | TextTable]:
@@ -170,14 +172,18 @@ class Summary(Displayed):
         sigma = significant(float(f"{fit.sigma:.4g}"), 7)
         yield f"Residual standard error: {sigma} on {fit.df_residual} degrees of freedom"
         yield from self._dropped_rows()
-        if self.fstatistic is not None:
+        if not self._explains:
+            return
+        yield (
+            f"Multiple R-squared:  {fit.r_squared:5.4g},\t"
+            f"Adjusted R-squared:  {fit.adj_r_squared:5.4g}"
+        )
+        if self.fstatistic is None:
+            yield "F-statistic: none, because the covariance of the terms is singular or unknown"
+        else:
             value, df, df_residual = self.fstatistic
             p = p_value_cells(f_test([value * df], df, 1, df_residual)[1], 4)[0]
             label = "naive p" if fit.selected else "p-value"
-            yield (
-                f"Multiple R-squared:  {fit.r_squared:5.4g},\t"
-                f"Adjusted R-squared:  {fit.adj_r_squared:5.4g}"
-            )
             yield f"F-statistic: {value:5.4g} on {df} and {df_residual} DF,  {label}: {p}"
 
     def _glm_statistics(self) -> Iterator[str]:
@@ -218,7 +224,7 @@ class Summary(Displayed):
             )
         if not fit.converged:
             notes.append("The fit did not converge.")
-        return [*notes, *fit.cautions]
+        return [*notes, *self._covariance.reasons(fit.kept), *fit.cautions]
 
     def _dependencies(self) -> Iterator[str]:
         dependencies = alias(self.fit)

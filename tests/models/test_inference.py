@@ -47,8 +47,6 @@ def test_a_row_of_leverage_one_has_no_measures():
     for measure in MEASURES:
         values = measure(fit)
         assert np.isnan(values.loc[0]).all() and np.isfinite(values.loc[1:]).all(axis=None)
-    with pytest.raises(LmselError, match="leverage is 1 in 1 row"):
-        lmsel.vcov(fit, type="HC3")
 
 
 def test_many_blocks_give_the_answers_of_one():

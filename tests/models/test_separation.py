@@ -10,7 +10,7 @@ import pytest
 from scipy import optimize, special
 
 import lmsel
-from lmsel import LmselError, LmselWarning, binomial, confint, glm, poisson
+from lmsel import LmselWarning, binomial, confint, glm, poisson
 from lmsel.models.separation import find_separation
 
 UNBOUNDED = ["logit", "probit", "cloglog", "cauchit"]
@@ -151,8 +151,9 @@ def test_profile_limits_are_infinite_or_on_the_cutoff(response, infinite):
     for column, side in np.argwhere(np.isfinite(limits)):
         best = optimize.minimize(deviance, np.zeros(3), (column, limits[column, side]), jac=True)
         assert best.fun - fit.deviance == pytest.approx(special.chdtri(1, 0.05), abs=1e-4)
-    with pytest.raises(LmselError, match="no Wald intervals"):
-        confint(fit, method="wald")
+    with pytest.warns(LmselWarning, match="separation leaves no finite estimate"):
+        wald = confint(fit, method="wald")
+    assert wald.isna().all(axis=1).tolist() == np.isinf(limits).any(axis=1).tolist()
 
 
 def test_the_caution_stays_with_the_fit_and_a_penalty_removes_it():

@@ -12,11 +12,9 @@ from lmsel.labels import labels
 from lmsel.models.fit import Fit
 from lmsel.models.inference.profile import profile_limits
 from lmsel.models.inference.tables import check_unpenalised
-from lmsel.models.sandwich import chosen_vcov
-from lmsel.models.separation import find_separation
+from lmsel.models.sandwich import Covariance
 from lmsel.models.significance import check_testable, critical_value
 from lmsel.numerics.arrays import Ints
-from lmsel.numerics.triangle import lengths
 
 
 def confint(
@@ -45,7 +43,7 @@ def confint(
     -------
     DataFrame
         The limits, which are NaN for an aliased column. Under separation a profile limit may be
-        infinite.
+        infinite. Wald limits are NaN, with a warning, where there is no standard error.
 
     Examples
     --------
@@ -71,17 +69,10 @@ def confint(
         )
 
     if fit.family.is_least_squares or method == "wald" or vcov is not None:
-        if find_separation(fit):
-            raise LmselError(
-                "The data are separated, so some estimates are infinite and have no Wald "
-                "intervals. Leave out method and vcov to get profile intervals."
-            )
-        if vcov is None:
-            se = np.full(fit.design.width, np.nan)
-            se[fit.kept] = lengths(fit.covariance_root.T) * math.sqrt(fit.dispersion)
-        else:
-            se = np.sqrt(np.diag(chosen_vcov(fit, vcov)))
-        limits = (fit.beta[:, None] + np.outer(se, [-multiple, multiple]))[columns]
+        covariance = Covariance(fit, vcov)
+        for reason in covariance.reasons(columns):
+            warn(reason)
+        limits = (fit.beta[:, None] + np.outer(covariance.errors, [-multiple, multiple]))[columns]
     else:
         limits, estimable = np.full((len(columns), 2), np.nan), np.isin(columns, fit.kept)
         positions = np.searchsorted(fit.kept, columns[estimable])
