@@ -1,5 +1,6 @@
 """The estimators give lmsel's own results, and keep scikit-learn's contract."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -140,6 +141,32 @@ def test_the_selector_keeps_the_columns_inside_terms():
     kept = Selector("lasso", lam=10).fit(X, Y).get_feature_names_out()
     assert kept.tolist() == lmsel.lasso("y ~ .", DIABETES, lam=10).terms
     assert Selector().fit(X, np.where(Y > 140, "a", "b")).fit_.family.name == "binomial"
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [10.0, 30.0, 20.0], ["a", "b", "c"]])
+def test_the_selector_does_not_regress_on_class_codes(labels):
+    y = np.array(labels)[Y // 120]
+    with pytest.raises(LmselError, match=r"3 classes.*family='gaussian'"):
+        Selector().fit(X, y)
+
+
+def test_the_selector_takes_few_whole_numbers_as_a_quantity_if_told():
+    expected = lmsel.step(lm("y ~ .", DIABETES.assign(y=Y // 120))).terms
+    assert Selector(family="gaussian").fit(X, Y // 120).fit_.terms == expected
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pd.DataFrame.to_numpy])
+def test_the_selector_searches_the_complete_rows_and_passes_on_the_rest(convert):
+    gappy = X.assign(bmi=X.bmi.mask(X.index < 9), age=X.age.mask(X.index > 430))
+    expected = lmsel.best_subset("y ~ .", gappy.assign(y=Y)).terms
+    assert_allclose(Selector("best_subset").fit_transform(convert(gappy), Y), gappy[expected])
+
+
+def test_a_grid_may_hold_numpy_numbers_of_workers():
+    fit = lmsel.step(lm("y ~ bmi + age", DIABETES))
+    with joblib.parallel_config(backend="threading"):
+        shared = lmsel.cv_glm(fit, K=3, seed=1, n_jobs=np.int64(2))
+    assert shared.estimate == lmsel.cv_glm(fit, K=3, seed=1).estimate
 
 
 def test_coef_has_one_slope_for_each_column_or_is_absent():

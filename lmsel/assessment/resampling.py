@@ -1,5 +1,6 @@
 """Run many refits, here or on workers, with the same result either way."""
 
+import numbers
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +25,7 @@ def run_all[Task, Result](
     threaded: bool = False,
 ) -> list[Result]:
     """Map in order, with a progress bar. Tasks carry their own randomness, drawn beforehand."""
-    if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise LmselError(
             f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}."
         )

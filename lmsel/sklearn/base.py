@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils import assert_all_finite, check_random_state
+from sklearn.utils import assert_all_finite, check_random_state, get_tags
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
 from lmsel.errors import LmselError, counted, listing
@@ -83,8 +83,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 return frame  # scikit-learn's own look at the names costs more than the prediction
             validate_data(self, frame, reset=reset, skip_check_array=True)
         else:
+            finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
             # A fit owns its rows, so it cannot share them with the caller's array.
-            X = validate_data(self, X, reset=reset, dtype=float, copy=reset)
+            X = validate_data(
+                self, X, reset=reset, dtype=float, copy=reset, ensure_all_finite=finite
+            )
             frame = pd.DataFrame(X, copy=False)
         if not hasattr(self, "feature_names_in_") or frame.columns.tolist() != self._names:
             frame.columns = pd.Index(self._names)
@@ -119,7 +122,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31 - 1)
         given = {**(self.options or {}), **given}
         fit = run(self.procedure or procedure, formula, data, self.family or family, given, seed)
-        if incomplete := fit.design.sample.incomplete:
+        incomplete = fit.design.sample.incomplete
+        if incomplete and not get_tags(self).input_tags.allow_nan:
             refuse_missing(incomplete, fit.design.sample.encoding.table, self._names)
         self.fit_ = fit
 

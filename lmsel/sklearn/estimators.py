@@ -5,16 +5,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import ClassifierTags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from lmsel.errors import LmselError, check_choice, counted
+from lmsel.errors import LmselError, check_choice, counted, listing
 from lmsel.formula.building import apply_to
 from lmsel.formula.nodes import Name, names_in
 from lmsel.models.families import as_family
 from lmsel.numerics.arrays import Bools, Floats
 from lmsel.selection.stability import chosen_terms
 from lmsel.sklearn.base import Estimator, read_weights, refuse_missing
+
+_MAX_CLASSES = 30
+"""Whole numbers with more values than this are taken for a quantity."""
 
 
 class _Predictor(Estimator):
@@ -186,7 +190,9 @@ class Selector(SelectorMixin, Estimator):  # type: ignore[misc]
     """Keep the columns that a search's chosen terms use.
 
     The parameters are those of `Regressor`, but `procedure` is ``"step"`` by default, and `family`
-    is binomial if y has two values. Any other y is read as a quantity, not as classes.
+    is binomial if y has two values. A y that looks like more classes is refused, unless `family`
+    says that it is a quantity. The search leaves incomplete rows out, as `lm` does, and `transform`
+    keeps them.
 
     Attributes
     ----------
@@ -206,6 +212,8 @@ class Selector(SelectorMixin, Estimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = True
+        tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -214,6 +222,12 @@ class Selector(SelectorMixin, Estimator):  # type: ignore[misc]
         values = np.unique(y)
         if self.family is None and len(values) == 2:
             self._run(frame, (y == values[1]).astype(float), sample_weight, "step", "binomial")
+        elif self.family is None and _are_classes(values, len(y)):
+            raise LmselError(
+                f"y looks like {len(values)} classes ({listing(values, 5)}), and a search takes "
+                "only two. Select for one class at a time, as with y == label; or if y is a "
+                "quantity, give family='gaussian' or 'poisson'."
+            )
         else:
             self._run(frame, y, sample_weight, "step", "gaussian")
         return self
@@ -224,3 +238,10 @@ class Selector(SelectorMixin, Estimator):  # type: ignore[misc]
         texts = set(formula.offsets).union(*chosen_terms(self.fit_))
         used = {name for text in texts for name in names_in(formula.variables[text])}
         return np.array([name in used for name in self._names])
+
+
+def _are_classes(values: Any, rows: int) -> bool:
+    """Tell whether a target's distinct values are a few labels or whole numbers that repeat."""
+    if not 2 < len(values) <= min(_MAX_CLASSES, rows / 2):
+        return False
+    return all(not isinstance(value, float) or value.is_integer() for value in values.tolist())
