@@ -42,7 +42,10 @@ def _information(name: str, fits: Sequence[Fit], penalty: Callable[[LogLik], flo
     if not fits:
         raise LmselError(f"{name} needs at least one fit.")
     check_comparable([check_fit(fit) for fit in fits], by_likelihood=True)
-    values = [-2 * fit.logLik + penalty(fit.logLik) for fit in fits]
+    values = [
+        charge if math.isinf(charge := penalty(fit.logLik)) else charge - 2 * fit.logLik
+        for fit in fits
+    ]
     if len(fits) == 1:
         return values[0]
     columns = {"df": [fit.logLik.df for fit in fits], name: values}
@@ -179,8 +182,8 @@ def RCp(fit: Fit, sigma2: float | None = None) -> float:
     """
     _check_least_squares(fit, "RCp")
     n, p = fit.nobs, fit.edf
-    excess = (p + 1) / (n - p - 1) / 2 if n > p + 1 else math.inf
-    return Cp(fit, sigma2) + optimism(fit, sigma2) * excess
+    fixed_x, gap = Cp(fit, sigma2), optimism(fit, sigma2)
+    return fixed_x + gap * (p + 1) / (n - p - 1) / 2 if n > p + 1 else math.inf
 
 
 def GCV(fit: Fit) -> float:

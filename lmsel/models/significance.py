@@ -25,6 +25,13 @@ def check_testable(fit: Fit) -> None:
         )
 
 
+def exactness(fit: Fit) -> list[str]:
+    """Give the caution, if it applies, that the noise is estimated from rounding errors alone."""
+    if 0 < reference_df(fit) < math.inf and fit.deviance <= 1e-20 * fit.null_deviance:
+        return ["The fit is exact but for rounding, so its tests and diagnostics have no meaning."]
+    return []
+
+
 def critical_value(level: float, df: float) -> float:
     """Give the multiple of a standard error that a two-sided interval spans."""
     upper = (1 + check_number("level", level, 0, 1, ends=False)) / 2

@@ -21,7 +21,7 @@ from lmsel.models.printing import (
     stars,
 )
 from lmsel.models.sandwich import Covariance
-from lmsel.models.significance import f_test, reference_df, two_sided_p
+from lmsel.models.significance import exactness, f_test, reference_df, two_sided_p
 from lmsel.numerics.arrays import Ints
 lazy from lmsel.models.fit import Fit
 
@@ -224,7 +224,7 @@ class Summary(Displayed):
             )
         if not fit.converged:
             notes.append("The fit did not converge.")
-        return [*notes, *self._covariance.reasons(fit.kept), *fit.cautions]
+        return [*notes, *exactness(fit), *self._covariance.reasons(fit.kept), *fit.cautions]
 
     def _dependencies(self) -> Iterator[str]:
         dependencies = alias(self.fit)

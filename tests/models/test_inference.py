@@ -45,7 +45,8 @@ def test_influence_is_what_leaving_the_row_out_does(seed, row):
 def test_a_row_of_leverage_one_has_no_measures():
     fit = lm("y ~ x + g", sample(0).assign(g=["lone"] + ["rest"] * 13))
     for measure in MEASURES:
-        values = measure(fit)
+        with pytest.warns(LmselWarning, match="leverage 1"):
+            values = measure(fit)
         assert np.isnan(values.loc[0]).all() and np.isfinite(values.loc[1:]).all(axis=None)
 
 

@@ -5,7 +5,18 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from lmsel import LmselError, cooks_distance, datasets, glm, lasso, lm, residuals, rstandard, step
+from lmsel import (
+    LmselError,
+    LmselWarning,
+    cooks_distance,
+    datasets,
+    glm,
+    lasso,
+    lm,
+    residuals,
+    rstandard,
+    step,
+)
 from lmsel.plots.scatter import draw_points, trend
 
 
@@ -53,7 +64,8 @@ def test_draws_on_the_axes_given(diabetes):
 def test_degenerate_fits_draw(formula):
     x = np.arange(7.0)
     fit = lm(formula, {"x": x, "twice": 2 * x, "y": np.sin(x), "g": list("aaabbbc")})
-    axes = fit.plot()
+    with pytest.warns(LmselWarning, match="NaN|exact"):
+        axes = fit.plot()
     assert points(axes[0, 0]).shape == (2, 7)
     assert ("not shown: 1" in axes[1, 1].get_xlabel()) == (formula == "y ~ g")
 

@@ -13,7 +13,7 @@ from lmsel.models.comparability import check_comparable
 from lmsel.models.fit import Fit
 from lmsel.models.inference.tables import check_unpenalised, table
 from lmsel.models.irls import maximise
-from lmsel.models.significance import check_testable, chi_squared_p, f_test
+from lmsel.models.significance import check_testable, chi_squared_p, exactness, f_test
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import columns_of
 
@@ -69,8 +69,8 @@ def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
             f"The {fit.family.name} family fixes the dispersion, so the F test is the chi-squared "
             f"test. To estimate the dispersion, fit quasi{fit.family.name}."
         )
-    if not largest.family.fixed_dispersion and largest.deviance <= 1e-20 * largest.null_deviance:
-        warn("The fit is exact but for rounding, so its tests have no meaning.")
+    for caution in exactness(largest):
+        warn(caution)
 
     index: pd.Index
     if others:

@@ -1,7 +1,7 @@
 """How far each row lies from the fit, and how much the fit would change without it.
 
 For least squares the deletion formulas are exact. For a glm they are R's one-step approximations.
-A row of leverage 1 alone determines a coefficient, so all of its measures are NaN.
+A row of leverage 1 alone determines a coefficient, so its measures are NaN, with a warning.
 """
 
 import math
@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lmsel.errors import check_choice
+from lmsel.errors import check_choice, warn
 from lmsel.models.fit import Fit
 from lmsel.models.inference.tables import check_unpenalised
-from lmsel.models.significance import check_testable
+from lmsel.models.significance import check_testable, exactness
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.triangle import lengths
@@ -116,14 +116,10 @@ def dfbetas(fit: Fit) -> pd.DataFrame:
     """
     _check(fit, "dfbetas")
     whiten, root = fit.whitening_function(), fit.covariance_root.T
-    directions, read = root / lengths(root), _reader(fit)
-
-    def changes(block: Block) -> Floats:
-        rows = read(block)
-        return np.asarray(whiten(block) @ directions * rows.pull[:, None])
-
-    with np.errstate(all="ignore"):
-        values = fit.design.per_row(changes)
+    directions = root / lengths(root)
+    values = fit.design.per_row(
+        _measured(fit, lambda rows: whiten(rows.block) @ directions * rows.pull[:, None])
+    )
     return pd.DataFrame(values, fit.design.sample.index, fit.design.names[fit.kept], copy=False)
 
 
@@ -139,17 +135,17 @@ class _Rows:
     """What the measures are made of, for one block."""
 
     def __init__(self, ingredients: _Ingredients, block: Block) -> None:
-        self._of, self._block = ingredients, block
+        self._of, self.block = ingredients, block
         self.leverage = ingredients.leverages(block)
         self.remainder = np.where(self.leverage < 1, 1 - self.leverage, np.nan)
 
     @cached_property
     def deviance(self) -> Floats:
-        return self._of.deviance_residuals(self._block)
+        return self._of.deviance_residuals(self.block)
 
     @cached_property
     def pearson(self) -> Floats:
-        return self._of.pearson_residuals(self._block)
+        return self._of.pearson_residuals(self.block)
 
     @property
     def sigma(self) -> Floats:
@@ -166,16 +162,35 @@ class _Rows:
 def _check(fit: Fit, function: str) -> None:
     check_unpenalised(fit, function)
     check_testable(fit)
+    for caution in exactness(fit):
+        warn(caution)
 
 
-def _reader(fit: Fit) -> Callable[[Block], _Rows]:
+def _measured(fit: Fit, measure: Callable[[_Rows], Floats]) -> Callable[[Block], Floats]:
+    """Give the function from a block to its values, which warns of any that are undefined."""
     pearson = fit.residual_function("pearson")
     deviance = pearson if fit.family.is_least_squares else fit.residual_function("deviance")
     parts = _Ingredients(fit.leverage_function(), deviance, pearson, fit.deviance, fit.df_residual)
-    return lambda block: _Rows(parts, block)
+
+    def values(block: Block) -> Floats:
+        rows = _Rows(parts, block)
+        with np.errstate(all="ignore"):
+            result = measure(rows)
+        if np.isnan(result).any():
+            if (rows.leverage == 1).any():
+                warn(
+                    "A row of leverage 1, such as a level's only row, is fitted exactly whatever "
+                    "its response, so its influence measures are NaN."
+                )
+            if np.isnan(result[rows.leverage < 1]).any():
+                warn(
+                    "Influence measures are NaN where nothing is left to scale them by: the fit "
+                    "has no coefficients, or is exact with the row or without it."
+                )
+        return result
+
+    return values
 
 
 def _series(fit: Fit, measure: Callable[[_Rows], Floats], name: str) -> pd.Series:
-    read = _reader(fit)
-    with np.errstate(all="ignore"):
-        return fit.design.series(lambda block: measure(read(block)), name)
+    return fit.design.series(_measured(fit, measure), name)
