@@ -379,9 +379,10 @@ class TestRandomFolds:
         assert folds.equals(again.folds.compute()) and not folds.equals(other.folds.compute())
         same_validation(ours, cv_glm(lm("y ~ x + z", DATA), folds=folds))
 
-    def test_results_line_up_with_a_frame_after_set_index(self, tmp_path):
+    @pytest.mark.parametrize("data", [DATA, DATA.sample(frac=1, random_state=0)])
+    def test_results_line_up_with_a_frame_after_set_index(self, data, tmp_path):
         for number, start in enumerate(range(0, N, 100)):
-            DATA[start : start + 100].reset_index().to_parquet(tmp_path / f"{number}.parquet")
+            data[start : start + 100].reset_index().to_parquet(tmp_path / f"{number}.parquet")
         frame = dd.read_parquet(tmp_path).set_index("index")
         result = cv_glm(lm("y ~ x", frame), K=3, seed=1)
         close(((frame.y - result.predictions) ** 2).mean().compute(), result.estimate)
@@ -451,13 +452,116 @@ class TestRefusals:
         with pytest.raises(LmselError, match=r"In a training set.*distinct values"):
             cv_glm(lm("y ~ 0 + poly(k, 2)", FRAME), folds="k")
 
-    def test_a_frame_that_changes_is_noticed(self, tmp_path):
-        DATA.to_csv(tmp_path / "rows.csv")
-        frame = dd.from_map(pd.read_csv, [tmp_path / "rows.csv"])
-        fit = lm("y ~ z", frame)
-        DATA[:300].to_csv(tmp_path / "rows.csv")
-        with pytest.raises(LmselError, match="other rows than"):
-            lmsel.LOOCV(fit)
+
+def reordered(column):
+    return column.sample(frac=1, random_state=0).to_numpy()
+
+
+@pytest.mark.usefixtures("in_process")
+class TestAFrameThatChanges:
+    @staticmethod
+    def written(data, folder):
+        for number, start in enumerate(range(0, N, 200)):
+            data[start : start + 200].to_csv(folder / f"{number}.csv", index=False)
+        return dd.from_map(pd.read_csv, sorted(folder.glob("*.csv")))
+
+    @pytest.mark.parametrize(
+        ("changed", "column"),
+        [
+            (DATA[:-1], "z"),
+            (DATA.assign(z=DATA.z.mask(DATA.index == 333, 0.5)), "z"),
+            (DATA.assign(v=DATA.v.mask(DATA.index == 333, 0.5)), "v"),
+            (DATA.assign(v=-DATA.v), "v"),
+            (DATA.assign(v=reordered(DATA.v)), "v"),
+            (DATA.assign(z=reordered(DATA.z)), "v"),
+            (DATA.assign(k=DATA.k + 1), "k"),
+            (DATA.assign(g=DATA.g.replace({"b": "c", "c": "b"})), "g"),
+        ],
+    )
+    def test_is_refused_by_passes_and_lazy_results(self, changed, column, tmp_path):
+        fit = lm("v ~ z + g", self.written(DATA, tmp_path), weights="k")
+        residuals, losses = fit.residuals, cv_glm(fit, K=3, seed=1).losses
+        self.written(changed, tmp_path)
+        for call in (
+            lambda: lmsel.LOOCV(fit),
+            lambda: lmsel.update(fit, ". ~ . + u"),
+            residuals.compute,
+            losses.compute,
+        ):
+            with pytest.raises(LmselError, match=f"other values of '{column}'"):
+                call()
+
+    def test_a_new_fit_does_not_vouch_for_an_old_one(self, tmp_path):
+        frame = self.written(DATA, tmp_path)
+        old = lm("v ~ z + u", frame)
+        self.written(DATA.assign(u=2 * DATA.u), tmp_path)
+        new = lm("v ~ z + u", frame)
+        close(new.coef["u"], old.coef["u"] / 2)
+        with pytest.raises(LmselError, match="other values of 'u'"):
+            lmsel.compare([new, old], criteria="LOOCV")
+
+    def test_other_columns_may_change_and_only_random_folds_need_the_order(self, tmp_path):
+        fit = lm("v ~ z", self.written(DATA, tmp_path))
+        before, result = lmsel.LOOCV(fit), cv_glm(fit, K=3, seed=1)
+        self.written(DATA[::-1].assign(u=0.0), tmp_path)
+        close(lmsel.LOOCV(fit), before)
+        with pytest.raises(LmselError, match="another order"):
+            result.predictions.compute()
+
+    def test_the_array_behind_from_pandas(self):
+        array = DATA[["v", "z"]].to_numpy(copy=True)
+        fit = lm("v ~ z", dd.from_pandas(pd.DataFrame(array, columns=["v", "z"], copy=False), 2))
+        before = lmsel.LOOCV(fit)
+        array[:, 0] = 1
+        close((fit.fitted + fit.residuals).compute(), DATA.v.to_numpy())
+        assert lmsel.LOOCV(fit) == before
+
+
+@pytest.mark.usefixtures("in_process")
+class TestCategories:
+    @pytest.mark.parametrize("formula", ["y ~ z + g", "y ~ as.numeric(g)", "y ~ z"])
+    def test_categorize(self, formula):
+        frame = dd.from_pandas(DATA, npartitions=3).categorize()
+        ours, theirs = lm(formula, frame), lm(formula, DATA.astype({"g": "category"}))
+        same_fit(ours, theirs)
+        close(ours.predict(frame), theirs.predict(DATA))
+        close(ours.residuals, theirs.residuals.reindex(DATA.index))
+        same_validation(cv_glm(ours, folds="fold"), cv_glm(theirs, folds="fold"))
+
+    @pytest.mark.parametrize("cuts", [(), CUTS, (2, 5, 460), range(50, N, 50)])
+    @pytest.mark.parametrize("ordered", [False, True])
+    def test_levels_are_in_one_order_for_any_partitioning(self, cuts, ordered):
+        data = DATA.sort_values("k", ascending=False, kind="stable")
+        types = dict.fromkeys(["g", "k", "sick"], pd.CategoricalDtype(ordered=ordered))
+        frame = partitioned(data, cuts).map_partitions(lambda part: part.astype(types))
+        same_fit(*(glm("sick ~ g + k", rows, "binomial") for rows in (frame, data.astype(types))))
+
+    def test_an_order_that_all_files_declare_is_kept(self, tmp_path):
+        data = DATA.astype({"g": pd.CategoricalDtype(["d", "a", "c", "b"])})
+        dd.from_pandas(data, npartitions=3).to_parquet(tmp_path)
+        same_fit(lm("y ~ g", dd.read_parquet(tmp_path)), lm("y ~ g", data))
+
+
+@pytest.mark.usefixtures("in_process")
+def test_results_of_a_merge_whose_partitions_dask_redraws(tmp_path):
+    dd.from_pandas(DATA.reset_index(), npartitions=6).to_parquet(tmp_path)
+    files = dd.read_parquet(tmp_path)
+    fit = lm("v ~ z", files[["index", "v"]].merge(files[["index", "z", "u"]], on="index"))
+    close((fit.residuals**2).sum().compute(), lm("v ~ z", DATA).deviance)
+
+
+@pytest.mark.usefixtures("in_process")
+def test_the_configuration_of_dask_is_never_set(monkeypatch):
+    # Even for a moment: other threads would see it, and might restore it in the wrong order.
+    callers, original = set(), dask.config.set.__init__
+
+    def spy(*arguments, **options):
+        callers.add(sys._getframe(1).f_globals["__name__"].partition(".")[0])
+        original(*arguments, **options)
+
+    monkeypatch.setattr(dask.config.set, "__init__", spy)
+    cv_glm(lm("y ~ z", FRAME), K=3).losses.compute()
+    assert "lmsel" not in callers
 
 
 def test_dask_is_imported_only_for_a_dask_frame():

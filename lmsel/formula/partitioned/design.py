@@ -11,7 +11,7 @@ import pandas as pd
 from lmsel.formula.design import Design
 from lmsel.formula.encoding import Encoding
 from lmsel.formula.partitioned.lockstep import ask, in_lockstep
-from lmsel.formula.partitioned.rows import Selection, applied, refuse_change
+from lmsel.formula.partitioned.rows import Selection, applied
 from lmsel.formula.partitioned.summaries import Census, stack
 from lmsel.formula.partitioned.survey import Surveyed
 from lmsel.formula.partitioned.table import (
@@ -19,7 +19,6 @@ from lmsel.formula.partitioned.table import (
     PartitionedTable,
     Request,
     refuse_to_collect,
-    with_fixed_partitions,
 )
 from lmsel.formula.sample import Sample
 from lmsel.formula.terms import CodedTerm, Formula
@@ -142,20 +141,12 @@ class PartitionedDesign(Design):
     def summed[T](self, statistic: Callable[[Design], T]) -> T:
         read = self.reader
 
-        def of_partition(partition: Partition) -> tuple[T, int] | None:
+        def of_partition(partition: Partition) -> T | None:
             part = read(partition)
-            return (statistic(part), part.nobs) if part else None
+            return statistic(part) if part else None
 
-        return self.sum_over_partitions(of_partition, self.sample.selection.columns)
-
-    def sum_over_partitions[T](
-        self, statistic: Callable[[Partition], tuple[T, int] | None], columns: frozenset[str]
-    ) -> T:
-        """Sum a statistic that also counts its rows, so that a changed frame is noticed."""
-        found: tuple[T, int] | None = ask(Request(self.sample.table, columns, statistic))
-        if found is None or found[1] != self.nobs:
-            raise refuse_change()
-        return found[0]
+        total: T = ask(Request(self.sample.table, self.sample.selection.columns, of_partition))
+        return total
 
     def total[T](self, statistic: Callable[[Block], T]) -> T:
         return self.summed(lambda part: part.total(statistic))
@@ -202,7 +193,8 @@ class PartitionedDesign(Design):
             return labelled(values, partition.table.frame.index)
 
         names = {n for folds in readers for read, _ in folds for n in read.selection.columns}
-        return with_fixed_partitions(self.sample.table.lazily(names, of_partition, blank))
+        table = self.sample.table
+        return table.in_fixed_partitions(table.lazily(names, of_partition, blank))
 
     @cached_property
     def origin(self) -> Origin:

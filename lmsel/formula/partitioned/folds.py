@@ -11,10 +11,11 @@ from lmsel.formula.design import Design
 from lmsel.formula.encoding import nodes_in_use
 from lmsel.formula.nodes import Node, names_in
 from lmsel.formula.partitioned.design import Origin, PartitionedDesign, PartitionedSample, Reader
+from lmsel.formula.partitioned.lockstep import ask
 from lmsel.formula.partitioned.rows import ColumnFolds, Fold, FoldRule, RandomFolds, Split
 from lmsel.formula.partitioned.summaries import Census, stack
 from lmsel.formula.partitioned.survey import argument_node, check_row_by_row, survey_again
-from lmsel.formula.partitioned.table import ByKey, Partition
+from lmsel.formula.partitioned.table import ByKey, Partition, Request
 from lmsel.formula.table import Table
 from lmsel.numerics.blocks import add_all
 from lmsel.numerics.triangle import Triangle
@@ -74,7 +75,7 @@ def _cut(
     sample = design.sample
     split = Split(sample.selection, rule)
     visit = functools.partial(_visit, design.reader, split, None if relearn else design.origin)
-    found = design.sum_over_partitions(visit, split.columns)
+    found: _Pieces = ask(Request(sample.table, split.columns, visit))
     check_fold_count(len(found))
     if len(found) < 2:
         raise LmselError("Cross-validation needs at least two folds, but all rows are in one.")
@@ -122,7 +123,7 @@ def _cut(
 
 def _visit(
     read: Reader, split: Split, origin: Origin | None, partition: Partition
-) -> tuple[_Pieces, int] | None:
+) -> _Pieces | None:
     if (whole := read(partition)) is None:
         return None
     folds, pieces = split(partition), _Pieces()
@@ -133,4 +134,4 @@ def _visit(
         piece = whole.at(whole.sample.rows[folds.codes == code])
         census = Census.of(partition, piece.sample, map(whole.sample.encoding.variable, nodes))
         pieces[folds.levels[code]] = census, origin.factor(piece) if origin else None
-    return pieces, whole.nobs
+    return pieces

@@ -12,6 +12,7 @@ from lmsel.formula.building import eligible_rows, missing_in, sample_of
 from lmsel.formula.encoding import Applied, Encoding, Options, nodes_in_use
 from lmsel.formula.expressions import evaluate
 from lmsel.formula.nodes import Node, names_in
+from lmsel.formula.partitioned.checksums import ROW_ORDER, refuse_change
 from lmsel.formula.partitioned.table import Partition
 from lmsel.formula.sample import Sample
 from lmsel.formula.screening import drop_missing, expression_of
@@ -22,14 +23,6 @@ from lmsel.formula.values import Factor
 from lmsel.numerics.arrays import Floats, Ints
 
 _FEISTEL_ROUNDS = 4
-
-
-def refuse_change() -> LmselError:
-    """Give the error for rows that differ from one pass to the next."""
-    return LmselError(
-        "The Dask frame gives other rows than when it was first read. Fit it again; if it is "
-        "drawn at random or shuffled, write it to files or persist it first."
-    )
 
 
 def columns_for(formula: Formula, options: Options, table: Table) -> frozenset[str]:
@@ -83,7 +76,7 @@ class RandomFolds:
     K: int
     seed: Any
     sizes: Mapping[int, int]
-    columns: frozenset[str] = frozenset()
+    columns: frozenset[str] = frozenset([ROW_ORDER])
 
     def labels(self, table: Table) -> tuple[str, ...]:
         return tuple(map(str, range(self.K)))

@@ -1,5 +1,6 @@
 """Small summaries of a partition that add up to what the whole frame would teach."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -8,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask.dataframe.dispatch import concat
 
 from lmsel.errors import LmselError
 from lmsel.formula.expressions import Variable
@@ -22,8 +22,14 @@ HEAD_ROWS = 64
 
 
 def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Join rows as Dask would, uniting the categories of each column."""
-    joined: pd.DataFrame = concat(list(frames), uniform=True)  # type: ignore[no-untyped-call]
+    """Join rows. Categories that differ between the frames are sorted, as pandas would have."""
+    joined = pd.concat(frames)
+    for position, dtype in enumerate(frames[0].dtypes):
+        if isinstance(dtype, pd.CategoricalDtype):
+            each = (frame.dtypes.iloc[position].categories for frame in frames)
+            categories = functools.reduce(pd.Index.union, each)  # which leaves equal ones in order
+            values = joined.iloc[:, position].to_numpy(object)
+            joined.isetitem(position, pd.Categorical(values, categories, dtype.ordered))
     return joined
 
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
 from lmsel.errors import LmselError
 from lmsel.formula.building import eligible_rows, missing_in, refuse_no_rows, sample_of
@@ -153,7 +152,7 @@ def check_names(nodes: Iterable[Node], table: PartitionedTable, options: Options
                 if (
                     isinstance(column, pd.Categorical)
                     and _READS_CODES.search(node.text)
-                    and UNKNOWN_CATEGORIES in column.categories
+                    and not table.source[table.source.columns[table.names.index(name)]].cat.known
                 ):
                     raise LmselError(
                         f"In {node.text}: the codes of {name!r} may differ between partitions. "

@@ -1,25 +1,27 @@
 """A Dask frame as a table, and passes over its partitions."""
 
+import functools
 import io
+import itertools
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import cloudpickle  # type: ignore[import-untyped]
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.delayed import delayed
+from dask.tokenize import tokenize
 
 from lmsel.errors import LmselError
+from lmsel.formula.partitioned.checksums import ROW_ORDER, checksums, refuse_change
 from lmsel.formula.table import Table
 from lmsel.numerics.blocks import add, add_all
 from lmsel.numerics.threads import serial_blas
 
 _FAN_IN = 8
-_NO_JOINING = {"optimization.tune.active": False}
 
 
 def refuse_to_collect(*_: Any, **__: Any) -> NoReturn:
@@ -62,9 +64,10 @@ class PartitionedTable(Table):
         if not isinstance(data, dd.DataFrame):
             raise LmselError(f"The data must be a Dask DataFrame, not a {type(data).__name__}.")
         self.source: Any = data.copy()
-        self.key: str = data._name  # equal for equal frames
-        self.blank = Table(data._meta)
+        self.key: str = tokenize(data)  # equal for equal frames
+        self.blank = Table(_blank(data))
         self.names = self.blank.names
+        self.checksums: dict[str, int] = {}  # of each column, when it was first read
 
     def __contains__(self, name: str) -> bool:
         return name in self.blank
@@ -72,18 +75,72 @@ class PartitionedTable(Table):
     def __getitem__(self, name: str) -> NoReturn:
         refuse_to_collect()
 
+    def checked_with(self, columns: Collection[str]) -> list[str]:
+        """Give the columns whose checksums a pass takes. Every pass starts with the same one."""
+        names = [name for name in (*self.names, ROW_ORDER) if name in columns]
+        # Real numbers tell the rows apart best.
+        names.sort(key=lambda name: name == ROW_ORDER or self.blank.raw(name).dtype.kind != "f")
+        return list(dict.fromkeys([*list(self.checksums)[:1], *names])) or [ROW_ORDER]
+
     def lazily(
         self, columns: Collection[str], function: Callable[[Partition], Any], meta: Any
     ) -> Any:
-        """Give the Dask series or frame of a function of each partition's `columns`."""
+        """Give the Dask series or frame of a function of each partition's `columns`.
+
+        If passes have read the frame, computing it starts with one that looks for changes. The
+        result's own partitions cannot be checked, as Dask redraws them to suit each computation.
+        """
+        if not self.checksums:
+            return self._map(columns, function, meta)
+        names = self.checked_with(columns)
+        sums = self.summed(names, [functools.partial(_checksums, names)])
+        check = delayed(_compare)(dict(self.checksums), names, sums[0])
+        return self._map(columns, function, meta, check)
+
+    def in_fixed_partitions(self, result: Any) -> Any:
+        """Give a lazy result in the partitions of the passes, which Dask can then not redraw."""
+        parts, divisions = _planned(result).to_delayed(optimize_graph=False), None
+        if self.source.known_divisions:  # after a set_index, they need not be these partitions'
+            [ranges] = self.summed([], [_index_range]).compute()
+            parts = [parts[number] for number, _, _ in ranges]
+            divisions = (*(first for _, first, _ in ranges), ranges[-1][2])
+        return dd.from_delayed(parts, _blank(result), divisions)
+
+    def summed(
+        self, columns: Collection[str], statistics: Sequence[Callable[[Partition], Any]]
+    ) -> Any:
+        """Give the delayed sums of some statistics over the partitions."""
+        visits = self._map(
+            columns, lambda part: [_attempt(each, part) for each in statistics], (None, object)
+        )
+        parts = _planned(visits).to_delayed(optimize_graph=False)
+        # A fixed tree makes the rounding independent of which worker ran what, and when.
+        while len(parts) > 1:
+            parts = [
+                delayed(_merge)(*some) for some in itertools.batched(parts, _FAN_IN, strict=False)
+            ]
+        return parts[0]
+
+    def _map(
+        self,
+        columns: Collection[str],
+        function: Callable[[Partition], Any],
+        meta: Any,
+        after: Any = None,
+    ) -> Any:
         # Dask drops a selection that is in the file's order. It then reads the frame's own columns
         # apart, in other partitions, and cannot combine them with the result.
         labels = [label for label in self.source.columns[::-1] if str(label) in columns]
+        selected = self.source[list(dict.fromkeys(labels))]
+        try:
+            selected.simplify()
+        except KeyError, ValueError:  # Dask fails to move most selections past a categorize()
+            selected = self.source
         # As bytes, the function is neither searched for collections nor hashed piece by piece.
         pickled = io.BytesIO()
         _RowlessPickler(pickled).dump((function, np.geterr()))
-        return self.source[list(dict.fromkeys(labels))].map_partitions(
-            _visit, pickled.getvalue(), meta=meta, enforce_metadata=False
+        return selected.map_partitions(
+            _visit, pickled.getvalue(), after, meta=meta, enforce_metadata=False
         )
 
 
@@ -96,24 +153,24 @@ class _RowlessPickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def _visit(frame: pd.DataFrame, pickled: bytes, partition_info: Any = None) -> Any:
+def _visit(frame: pd.DataFrame, pickled: bytes, _after: Any, partition_info: Any = None) -> Any:
     function, error_state = pickle.loads(pickled)
     with serial_blas, np.errstate(**error_state):
         return function(Partition(frame, partition_info["number"]))
 
 
-def numbered_partitions(collection: Any) -> list[Any]:
-    """Give the delayed partitions, whose numbers do not depend on the columns that are read."""
-    with dask.config.set(_NO_JOINING):
-        return list(collection.to_delayed())
+def _blank(collection: Any) -> Any:
+    return dd.dispatch.make_meta(collection)  # type: ignore[no-untyped-call]
 
 
-def with_fixed_partitions(collection: Any) -> Any:
-    """Give the same series or frame, in partitions that no later optimisation can change."""
-    with dask.config.set(_NO_JOINING):
-        plan = collection.optimize()  # after a set_index, this can move the divisions
-    divisions = plan.divisions if plan.known_divisions else None
-    return dd.from_delayed(plan.to_delayed(optimize_graph=False), collection._meta, divisions)
+def _index_range(partition: Partition) -> list[tuple[int, Any, Any]]:
+    index = partition.table.frame.index
+    return [(partition.number, index.min(), index.max())] if len(index) else []
+
+
+def _planned(collection: Any) -> Any:
+    """Optimise, but join no files: a partition's number must not depend on the columns read."""
+    return type(collection)(collection.expr.simplify().lower_completely().simplify().fuse())
 
 
 def run_pass(requests: Sequence[Request]) -> list[Any]:
@@ -126,18 +183,29 @@ def run_pass(requests: Sequence[Request]) -> list[Any]:
 
 
 def _sum_over(table: PartitionedTable, requests: Sequence[Request]) -> list[Any]:
-    statistics = [request.statistic for request in requests]
     columns = {column for request in requests for column in request.columns}
-    parts = numbered_partitions(
-        table.lazily(
-            columns, lambda part: [_attempt(each, part) for each in statistics], (None, object)
-        )
-    )
-    # A fixed tree makes the rounding independent of which worker ran what, and when.
-    while len(parts) > 1:
-        starts = range(0, len(parts), _FAN_IN)
-        parts = [delayed(_merge)(*parts[start : start + _FAN_IN]) for start in starts]
-    return list(parts[0].compute())
+    # Each fit has a table of its own, which remembers the frame as that fit saw it.
+    checked = {request.table: request.table.checked_with(columns) for request in requests}
+    statistics = [functools.partial(_checksums, names) for names in checked.values()]
+    sums: list[Any] = table.summed(
+        columns.union(*checked.values()), [*statistics, *(each.statistic for each in requests)]
+    ).compute()
+    for (each, names), found in zip(checked.items(), sums, strict=False):
+        _compare(each.checksums, names, found)
+    return sums[len(checked) :]
+
+
+def _checksums(names: list[str], partition: Partition) -> Any:
+    return partition.shared(tuple(names), lambda: checksums(partition.table, names))
+
+
+def _compare(known: dict[str, int], names: list[str], found: Any) -> None:
+    """Refuse checksums that differ from the `known` ones, and remember any others."""
+    if isinstance(found, LmselError):
+        raise found
+    for name, checksum in zip(names, found.tolist(), strict=True):
+        if known.setdefault(name, checksum) != checksum:
+            raise refuse_change(name)
 
 
 def _attempt(statistic: Callable[[Partition], Any], partition: Partition) -> Any:
