@@ -22,11 +22,12 @@ from lmsel.models.procedure import Procedure, Refit
 from lmsel.models.summary import Summary
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block
-from lmsel.numerics.triangle import lengths
+from lmsel.numerics.triangle import invert, lengths
 lazy from lmsel.assessment.path import Path
 lazy from lmsel.plots import plot_fit
 
 MAX_HAT_ROWS = 20_000
+_MAX_LEVERAGE_ROUNDING = 1e-8
 
 
 class Fit(Displayed):
@@ -267,10 +268,19 @@ class Fit(Displayed):
 
         def leverages(block: Block) -> Floats:
             rows = whiten(block)
-            values = np.einsum("ij,ij->i", rows, rows)
-            return np.where(values > 1 - 1e-12, 1.0, values)
+            values: Floats = np.einsum("ij,ij->i", rows, rows)
+            if values.max(initial=0) > 1 - _MAX_LEVERAGE_ROUNDING:
+                values[values > 1 - self._leverage_rounding] = 1
+            return values
 
         return leverages
+
+    @cached_property
+    def _leverage_rounding(self) -> float:
+        """How far rounding can take a leverage from 1, which grows with the columns' condition."""
+        root = self.covariance_root
+        condition = (lengths(root.T) * lengths(invert(root))).max()
+        return min(1e-12 * float(condition), _MAX_LEVERAGE_ROUNDING)
 
     @property
     def fitted(self) -> pd.Series:

@@ -1,5 +1,7 @@
 """The covariance behind Wald tests: the model's own, or one that holds if its variance is wrong."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -20,23 +22,24 @@ class Covariance:
     """The standard errors that `vcov` asks for, with NaN and a reason where the data give none."""
 
     matrix: pd.DataFrame
-    """The sandwich or the given matrix, if there is one."""
+    """The sandwich, if one was asked for, with numbers even for the `lost` columns."""
     _meat: Floats
-    """That matrix over the kept columns, in coordinates that make the model's own spherical."""
+    """The covariance of the kept columns, in coordinates that make the model's own spherical."""
 
     def __init__(self, fit: Fit, vcov: str | pd.DataFrame | None) -> None:
         self._fit = fit
         self._gaps: dict[str, Ints] = {}
-        self._lost = np.zeros(fit.design.width, dtype=bool)
+        self.lost = np.zeros(fit.design.width, dtype=bool)
         if fit.cautions and (separation := find_separation(fit)):
             self._lose(separation.diverging, "separation leaves no finite estimate")
+        self.errors = np.full(fit.design.width, np.nan)
         if vcov is None:
-            self.errors = fit.se.to_numpy(copy=True)
-            self.errors[self._lost] = np.nan
+            self.errors[fit.kept] = lengths(fit.covariance_root.T) * math.sqrt(fit.dispersion)
+        elif isinstance(vcov, pd.DataFrame):
+            self._take(vcov)
         else:
-            matrix = self._given(vcov) if isinstance(vcov, pd.DataFrame) else self._sandwich(vcov)
-            self.matrix = matrix.mask(self._lost | self._lost[:, None]) if self._gaps else matrix
-            self.errors = np.sqrt(self.matrix.to_numpy(dtype=float).diagonal())
+            self._estimate(vcov)
+        self.errors[self.lost] = np.nan
 
     def reasons(self, columns: Ints) -> list[str]:
         """Say why some of these columns have no standard error."""
@@ -52,17 +55,18 @@ class Covariance:
         fit = self._fit
         columns = fit.kept[first:]
         variances, axes = np.linalg.eigh(self._meat[first:, first:])
-        if self._lost[columns].any() or variances[0] <= _ROUNDING * np.trace(self._meat):
+        if self.lost[columns].any() or variances[0] <= _ROUNDING * np.trace(self._meat):
             return None
         effects = invert(fit.covariance_root[first:, first:]) @ fit.beta[columns]
         return float(((effects @ axes) ** 2 / variances).sum())
 
     def _lose(self, among_kept: Bools, reason: str) -> None:
-        columns = self._fit.kept[among_kept]
-        if len(columns := columns[~self._lost[columns]]):
-            self._gaps[reason], self._lost[columns] = columns, True
+        if among_kept.any():
+            columns = self._fit.kept[among_kept]
+            self._gaps[reason] = columns[~self.lost[columns]]
+            self.lost[columns] = True
 
-    def _given(self, matrix: pd.DataFrame) -> pd.DataFrame:
+    def _take(self, matrix: pd.DataFrame) -> None:
         fit, names = self._fit, self._fit.design.layout.names
         if list(matrix.index) != names or list(matrix.columns) != names:
             raise LmselError(
@@ -70,11 +74,11 @@ class Covariance:
             )
         values = matrix.to_numpy(dtype=float)[np.ix_(fit.kept, fit.kept)]
         self._lose(~(values.diagonal() > 0), "the given covariance has no positive variance there")
+        self.errors[fit.kept] = np.sqrt(np.abs(values.diagonal()))
         inverse = invert(fit.covariance_root)
         self._meat = inverse @ np.where(np.isfinite(values), values, 0) @ inverse.T
-        return matrix
 
-    def _sandwich(self, type: str) -> pd.DataFrame:
+    def _estimate(self, type: str) -> None:
         check_choice("The type of covariance", type, ROBUST_TYPES)
         fit, root = self._fit, self._fit.covariance_root
         if fit.df_residual <= 0:
@@ -86,18 +90,19 @@ class Covariance:
 
         def meat(block: Block) -> tuple[Floats, list[Floats]]:
             rows, residuals = whiten(block), pearson(block)
-            leverages = np.einsum("ij,ij->i", rows, rows)
-            if (leverages > 0.99).any():  # only then is it worth asking which are exactly 1
-                leverages = leverages_of(block)
-            exact = leverages == 1
+            leverages, exact = np.einsum("ij,ij->i", rows, rows), []
+            if leverages.max(initial=0) > 0.99:  # only then is it worth asking which are exactly 1
+                is_exact = leverages_of(block) == 1
+                exact, leverages[is_exact] = list(rows[is_exact]), 0
             if type in _LEVERAGE_POWERS:
-                residuals = residuals / np.where(exact, 1, 1 - leverages) ** _LEVERAGE_POWERS[type]
-            return gram(rows * residuals[:, None]), list(rows[exact])
+                residuals = residuals / (1 - leverages) ** _LEVERAGE_POWERS[type]
+            return gram(rows * residuals[:, None]), exact
 
         self._meat, exact = fit.design.total(meat)
         if type == "HC1":
             self._meat *= fit.nobs / fit.df_residual
-        matrix, sizes = fit.covariance_from(root, self._meat), lengths(root.T)
+        self.matrix, sizes = fit.covariance_from(root, self._meat), lengths(root.T)
+        self.errors = np.sqrt(np.abs(self.matrix.to_numpy().diagonal()))
         if exact:
             self._lose(
                 ((exact @ root.T / sizes) ** 2).sum(axis=0) > _ROUNDING,
@@ -106,16 +111,16 @@ class Covariance:
                 "levels or drop the rows (see hatvalues)",
             )
         self._lose(
-            matrix.to_numpy().diagonal()[fit.kept] / sizes / sizes
-            <= _ROUNDING * np.trace(self._meat),
+            self.errors[fit.kept] <= sizes * math.sqrt(_ROUNDING * self._meat.trace()),
             "the estimate rests only on residuals of zero, as in a level with a constant response",
         )
-        return matrix
 
 
 def robust_vcov(fit: Fit, type: str) -> pd.DataFrame:
     """Give the heteroskedasticity-consistent covariance, as R's ``sandwich::vcovHC`` does."""
     covariance = Covariance(fit, type)
+    matrix, lost = covariance.matrix, covariance.lost
     for reason in covariance.reasons(fit.kept):
         warn(reason)
-    return covariance.matrix
+        matrix.iloc[lost] = matrix.iloc[:, lost] = np.nan
+    return matrix

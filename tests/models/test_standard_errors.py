@@ -78,6 +78,24 @@ def test_every_contrast_rests_on_the_reference_level(unit):
         assert_allclose(errors * unit, [np.nan, expected["HC3"][1], *[np.nan] * 3], rtol=RTOL)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_does_not_hide_a_lone_row_among_many(seed):
+    random = np.random.default_rng(seed)
+    data = pd.DataFrame(random.normal(size=(20_000, 2)), columns=["x", "y"])
+    fit = lm("y ~ x + g", data.assign(g=["a", *random.choice(list("bcdefg"), len(data) - 1)]))
+    assert fit.leverages[0] == 1
+    assert fit.summary(vcov="HC0").coefficients.dropna().index.tolist() == ["x"]
+
+
+def test_a_far_outlier_is_not_taken_for_a_lone_row():
+    fit = lm("y ~ x", DATA.assign(x=[999_999, *DATA.x[1:]]))
+    assert 1 - 1e-10 < fit.leverages[0] < 1 and lmsel.cooks_distance(fit).idxmax() == 0
+
+
+def test_ridge_has_leverages_near_one():
+    assert 1 - 1e-8 < lmsel.ridge("y ~ x + g", LONE, lam=1e-10).leverages.max() < 1
+
+
 def test_a_matrix_with_gaps_can_be_handed_on():
     fit = lm("y ~ x + g", LONE)
     with pytest.warns(LmselWarning, match="leverage 1"):

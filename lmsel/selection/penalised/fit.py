@@ -132,6 +132,8 @@ class PenalisedFit(Fit):
         with serial_blas:
             return Problem(shrinkage, self.design).hat_root(self.lam)
 
+    _leverage_rounding = 1e-12  # there is no covariance to read a condition from
+
     def whitening_function(self) -> Callable[[Block], Floats]:
         root = self._hat_root
         return lambda block: block.X @ root * np.sqrt(block.weights)[:, None]
