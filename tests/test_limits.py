@@ -80,9 +80,9 @@ def identified():
     return pd.DataFrame({"y": rows % 7, "id": "id" + pd.Series(rows).astype(str)})
 
 
-@pytest.mark.parametrize("term", ["id", "factor(id)"])
-def test_identifier_is_refused_from_a_sample_of_the_rows(identified, term):
-    with pytest.raises(LmselError, match=r"id.* levels in a sample.*limit of 5,000"):
+@pytest.mark.parametrize(("term", "why"), [("id", "identifier"), ("factor(id)", "limit of 5,000")])
+def test_identifier_is_refused(identified, term, why):
+    with pytest.raises(LmselError, match=f"id.*{why}"):
         lm(f"y ~ {term}", identified)
 
 

@@ -206,7 +206,7 @@ def values_in_use(value: Any, what: str, design: Design) -> Any:
 def values_by_row(value: Any, what: str, table: Table, options: Options) -> Any:
     """Read a column's name, an expression, or a value for each row of a table."""
     if isinstance(value, str):
-        column = read_per_row(value, what, table, options)
+        column = table.exact(value) if value in table else read_per_row(value, what, table, options)
         if isinstance(column, Factor):
             return pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
         return numeric_column(column)

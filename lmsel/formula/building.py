@@ -10,7 +10,6 @@ import pandas as pd
 from lmsel.errors import LmselError, check_choice, counted, listing, warn
 from lmsel.formula.design import Design
 from lmsel.formula.encoding import Applied, Encoding, Options, nodes_in_use
-from lmsel.formula.identifiers import refuse_identifiers
 from lmsel.formula.inputs import is_partitioned
 from lmsel.formula.nodes import Name, Node
 from lmsel.formula.outcome import read_outcome
@@ -93,7 +92,6 @@ def design_on(table: Table, formula: Formula, options: Options) -> Design:
     weights, rows, learn_on = eligible_rows(table, options)
     encoding = Encoding(table, options, learn_on)
     with serial_blas:
-        refuse_identifiers(encoding, formula, rows)
         missing = missing_in(formula, encoding, rows, weights)
     complete = drop_missing(missing, rows)
     _check_any_rows(complete, missing)

@@ -4,6 +4,7 @@ This goes column by column, since ``to_pandas`` needs pyarrow, outlasts a small 
 categories by first appearance, which would let the order of the rows choose the reference level.
 """
 
+import re
 from typing import Any
 
 import narwhals as nw
@@ -12,6 +13,8 @@ import pandas as pd
 from narwhals.exceptions import DuplicateError
 
 from lmsel.errors import LmselError
+
+_UNNAMED = re.compile(r"__index_level_\d+__")
 
 
 def read_frame(data: Any) -> pd.DataFrame:
@@ -37,7 +40,18 @@ def read_frame(data: Any) -> pd.DataFrame:
     copy: pd.DataFrame = pd.DataFrame._from_arrays(  # type: ignore[attr-defined]
         arrays, names, rows, verify_integrity=False
     )
-    return copy
+    return _with_index(copy, data)
+
+
+def _with_index(frame: pd.DataFrame, data: Any) -> pd.DataFrame:
+    """Restore the index of a pandas frame, which Arrow and Parquet store among the columns."""
+    stored = nw.dependencies.is_pyarrow_table(data) and data.schema.pandas_metadata
+    named = stored["index_columns"] if stored else []
+    levels = [name for name in frame.columns.tolist() if name in named or _UNNAMED.fullmatch(name)]
+    if not levels:
+        return frame
+    names = [None if _UNNAMED.fullmatch(name) else name for name in levels]
+    return frame.set_index(levels).rename_axis(names)
 
 
 def read_series(values: Any) -> Any:
@@ -48,22 +62,26 @@ def read_series(values: Any) -> Any:
 
 def _array(series: nw.Series[Any]) -> Any:
     dtype = series.dtype
-    if dtype.is_numeric() or isinstance(dtype, nw.Boolean):
+    if dtype.is_float() or isinstance(dtype, nw.Boolean):
         return series.to_numpy()
+    if dtype.is_integer() and not isinstance(dtype, nw.Int128 | nw.UInt128):
+        if not series.null_count():
+            return series.to_numpy()
+        whole = series.fill_null(0).to_numpy()  # as floats, large identifiers would merge
+        return pd.arrays.IntegerArray(whole, series.is_null().to_numpy(), copy=True)
     if isinstance(dtype, nw.Date | nw.Duration):
         return pd.Series(series.to_numpy(), copy=True).array
     if isinstance(dtype, nw.String):
         text = pd.StringDtype()  # pandas holds it in Arrow's format if it can
         return pd.array(series.to_arrow() if text.storage == "pyarrow" else series.to_list(), text)
-    if isinstance(dtype, nw.Categorical | nw.Enum):
-        if series.implementation.is_polars():
-            order = list(dtype.categories) if isinstance(dtype, nw.Enum) else None
-            return _polars_categories(series.to_native(), order)
-        coded = series.to_native().to_pandas().array
-        return coded if coded.ordered else coded.reorder_categories(sorted(coded.categories))
     if isinstance(dtype, nw.Datetime):
         moments = pd.DatetimeIndex(series.to_numpy(), copy=True)
         return moments.tz_localize("UTC").tz_convert(dtype.time_zone).array
+    if series.implementation.is_pyarrow():
+        return pd.arrays.ArrowExtensionArray(series.to_native())  # read only if a model uses it
+    if isinstance(dtype, nw.Categorical | nw.Enum):
+        order = list(dtype.categories) if isinstance(dtype, nw.Enum) else None
+        return _polars_categories(series.to_native(), order)
     return pd.Series(series.to_list(), dtype=object).to_numpy()
 
 
@@ -75,5 +93,5 @@ def _polars_categories(column: Any, order: list[str] | None) -> Any:
     labels = column.gather(a_row_of_each[:-1]).to_list()
     code_of = {level: code for code, level in enumerate(order or sorted(labels))}
     recoded = np.array([*map(code_of.__getitem__, labels), -1])[codes]
-    dtype = pd.CategoricalDtype(pd.Index(list(code_of), dtype=object), ordered=order is not None)
+    dtype = pd.CategoricalDtype(pd.Index(list(code_of), dtype=object))
     return pd.Categorical.from_codes(recoded, dtype=dtype)

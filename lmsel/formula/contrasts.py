@@ -34,6 +34,10 @@ class Coding:
     def contrasts(self) -> Matrix:
         return _contrasts(self.scheme, self.levels)
 
+    @property
+    def is_polynomial(self) -> bool:
+        return isinstance(self.scheme, str) and self.scheme == "poly"
+
     def columns(self, dummies: bool) -> Matrix:
         """Give one row for each level."""
         return Matrix(np.eye(len(self.levels)), self.levels) if dummies else self.contrasts

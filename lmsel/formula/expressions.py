@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lmsel.display import abridged
-from lmsel.errors import LmselError, listing, suggestion
+from lmsel.errors import LmselError, suggestion
 from lmsel.formula.functions import (
     CONSTANTS,
     FACTOR_MAKERS,
@@ -22,13 +22,14 @@ from lmsel.formula.functions import (
 )
 from lmsel.formula.nodes import Call, Chain, Group, Literal, Name, Node, Unary
 from lmsel.formula.table import Table, read_column
+from lmsel.formula.times import TIME_TYPES, Clock, Times
 from lmsel.formula.transforms import Transform, as_factor
 from lmsel.formula.values import PER_ROW, Column, Factor, Matrix, is_missing, numeric, take
 from lmsel.numerics.arrays import Ints
 
 type Env = Mapping[str, Any]
 type Memory = dict[str, Any]
-"""What an expression learned, by the text of each part: transforms, constants, column levels."""
+"""What an expression learned, by the text of each part: transforms, constants, columns' kinds."""
 type Learner = Callable[[Call, str], Callable[..., Transform]]
 """Gives, for a call and its name in `LEARNERS`, the function that learns from its arguments."""
 
@@ -70,8 +71,10 @@ def evaluate(
 ) -> Variable:
     """Evaluate on all rows, learning from the rows `learn_on` or reusing what `recall` holds."""
     if recall is None and isinstance(node, Name) and node.name in table:
-        column = table[node.name]
-        return Variable(node, column, {node.text: _blank(column)} if type(column) is Factor else {})
+        column = table.timed(node.name)
+        if type(column) is np.ndarray:
+            return Variable(node, column, {})
+        return Variable(node, table[node.name], {node.text: _kind(column)})
     evaluator = _Evaluator(table, env, learn_on, recall, learner)
     with np.errstate(all="ignore"):
         values = evaluator.value(node)
@@ -79,11 +82,15 @@ def evaluate(
         raise LmselError(
             f"{node.text} is a constant, not a column. Values that vary by row belong in the data."
         )
-    return Variable(node, values, evaluator.memory)
+    plain = numeric(values) if isinstance(values, Times) else values
+    return Variable(node, plain, evaluator.memory)
 
 
-def _blank(factor: Factor) -> Factor:
-    return Factor(factor.codes[:0].copy(), factor.levels, factor.kind, factor.ordered)
+def _kind(column: Column) -> Factor | Clock | None:
+    """Give what new data must match: a factor without rows, a clock, or None for plain numbers."""
+    if isinstance(column, Factor):
+        return Factor(column.codes[:0].copy(), column.levels, column.kind, column.ordered)
+    return column.clock if isinstance(column, Times) else None
 
 
 @dataclass(frozen=True)
@@ -139,15 +146,15 @@ class _Evaluator:
         if isinstance(known, _Constant):
             return known.value
         if not self.learning:
-            read = self.table.__getitem__ if known is None else self.table.exact
+            read = self.table.exact if isinstance(known, Factor) else self.table.timed
             return _conform(read(node.name), known, node.name)
         if node.name not in self.table and (node.name in self.env or node.name in CONSTANTS):
             value = _constant(self.env.get(node.name, CONSTANTS.get(node.name)))
             self.memory[node.text] = _Constant(value)
             return value
-        column = self.table[node.name]
-        if isinstance(column, Factor):
-            self.memory[node.text] = _blank(column)
+        column = self.table.timed(node.name)
+        if (kind := _kind(column)) is not None:
+            self.memory[node.text] = kind
         return column
 
     def _call(self, node: Call) -> Any:
@@ -158,7 +165,7 @@ class _Evaluator:
         values = [self.value(argument) for _, argument in node.arguments]
         if name in (*FACTOR_MAKERS, "addNA") and name not in self.env:
             match node.arguments, values:
-                case [(_, Name(name=column)), *_], [np.ndarray(), *_]:
+                case [(_, Name(name=column)), *_], [x, *_] if type(x) is np.ndarray:
                     values[0] = self.table.exact(column)
         keys = [key and key.replace(".", "_") for key, _ in node.arguments]
         if callable(self.env.get(name)):
@@ -213,10 +220,10 @@ def _bind(function: Callable[..., Any], keys: list[str | None]) -> Callable[[lis
 def _constant(value: Any) -> Any:
     if isinstance(value, bool | np.bool_):
         return bool(value)
-    if isinstance(value, numbers.Real):
+    if isinstance(value, numbers.Real) and not isinstance(value, TIME_TYPES):
         return float(value)
     if isinstance(value, list | tuple | range | np.ndarray | pd.Series | pd.Index):
-        return tuple(map(_constant, np.ravel(value).tolist()))
+        return tuple(map(_constant, pd.Series(np.ravel(value)).tolist()))
     return value
 
 
@@ -246,21 +253,24 @@ def _same(first: Column, second: Column) -> bool:
     return a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=0, equal_nan=True)
 
 
-def _conform(column: Column, trained: Factor | None, name: str) -> Column:
+def _conform(column: Column, trained: Factor | Clock | None, name: str) -> Column:
     """Read a column of new data in the way that the training column was read."""
-    if trained is None:
-        if not isinstance(column, Factor) or column.kind == "logical":
-            return numeric(column)
-        if is_missing(column).all():
-            return np.full(len(column.codes), np.nan)
-        shown = listing(map(repr, column.levels), 4)
-        raise LmselError(f"Column {name!r} held numbers when fitted, but now holds {shown}.")
-    if (
-        trained.kind != "declared"
-        and not isinstance(column, Factor)
-        and not is_missing(column).all()
-    ):
-        was = "text" if trained.kind == "text" else "True and False"
-        raise LmselError(f"Column {name!r} held {was} when fitted, but now holds numbers.")
+    was, now = _describe(trained), _describe(_kind(column))
+    # Categories can be made of anything, so their labels decide whether they match.
+    by_label = isinstance(trained, Factor) and "categories" in (was, now)
+    if was != now and not by_label:
+        if not is_missing(column).all():
+            raise LmselError(
+                f"Column {name!r} held {was} when fitted, but now holds {now}. Convert it to {was}."
+            )
+        column = np.full(len(is_missing(column)), np.nan)
+    if not isinstance(trained, Factor):
+        return trained.mark(numeric(column)) if trained else column
     factor = as_factor(column).with_levels(trained.levels)
     return replace(factor, kind=trained.kind, ordered=trained.ordered)
+
+
+def _describe(kind: Factor | Clock | None) -> str:
+    if isinstance(kind, Factor):
+        return {"declared": "categories", "text": "text", "logical": "True and False"}[kind.kind]
+    return str(kind or "numbers")

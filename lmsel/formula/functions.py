@@ -15,6 +15,7 @@ from lmsel.errors import LmselError, check_count, listing
 from lmsel.formula import polynomials, splines, transforms
 from lmsel.formula.contrasts import SCHEMES, Treatment
 from lmsel.formula.table import read_column
+from lmsel.formula.times import DATES, DURATIONS, TIMES_OF_DAY, Clock, Times, clock_of
 from lmsel.formula.transforms import Transform, as_factor, statistic, vector
 from lmsel.formula.values import (
     PER_ROW,
@@ -64,6 +65,8 @@ def _comparison(compare: Function) -> Function:
     )
 
     def apply(left: Any, right: Any) -> Any:
+        if clock := _shared_clock(left, right):
+            left, right = _on_clock(left, clock), _on_clock(right, clock)
         if not (_is_text(left) or _is_text(right)):
             return on_numbers(left, right)
         return on_numbers(*_ranks(left, right, by_order=compare not in (operator.eq, operator.ne)))
@@ -71,8 +74,60 @@ def _comparison(compare: Function) -> Function:
     return apply
 
 
+def _shared_clock(*sides: Any) -> Clock | None:
+    """Give the clock of the values that hold times, a column's before a constant's."""
+    columns = [side.clock for side in sides if isinstance(side, Times)]
+    clocks = columns + [clock for side in sides if (clock := clock_of(side))]
+    if len({clock.kind for clock in clocks}) > 1 or len(set(map(str, columns))) > 1:
+        raise LmselError(f"This mixes {' and '.join(dict.fromkeys(map(str, clocks)))}.")
+    return clocks[0] if clocks else None
+
+
+def _on_clock(value: Any, clock: Clock) -> Any:
+    """Count text and constant times as a column of times is counted. Numbers stay as they are."""
+    if isinstance(value, Factor):
+        return value.per_row(clock.read(value.levels)) if _is_text(value) else value
+    if isinstance(value, tuple):
+        return tuple(_on_clock(item, clock) for item in value)
+    is_time = isinstance(value, str) or (not isinstance(value, PER_ROW) and clock_of(value))
+    return float(clock.read((value,))[0]) if is_time else value
+
+
+def _shift(compute: Function) -> Function:
+    """Make ``+`` or ``-``. A date moved by days is a date, and two dates are days apart."""
+    on_numbers = _elementwise(compute)
+
+    def apply(*sides: Any) -> Any:
+        moments = [side for side in sides if clock_of(side) not in (None, DURATIONS)]
+        if not (clock := _shared_clock(*moments)):
+            return on_numbers(*sides)
+        if clock == TIMES_OF_DAY:
+            _shared_clock(*sides)  # hours cannot be added to a duration's days
+        if len(moments) > 1:
+            return on_numbers(*(_on_clock(side, clock) for side in sides))
+        moved = on_numbers(*sides)
+        if isinstance(moved, np.ndarray):
+            return clock.mark(moved)
+        return moved if isinstance(moved, Matrix) else _combine(*clock.values(np.ravel(moved)))
+
+    return apply
+
+
+def _as_date(x: Any) -> Any:
+    """R's ``as.Date``: the day that text spells, or on which a moment falls in its own zone."""
+    clock = clock_of(x) or DATES
+    if clock.kind != DATES.kind:
+        raise LmselError(f"Text or dates are needed, not {clock}.")
+    days = clock.values(np.atleast_1d(numeric(_on_clock(x, clock)))).tz_localize(None).normalize()
+    return read_column(days.array, "as.Date") if isinstance(x, PER_ROW) else _combine(*days)
+
+
 def _ranks(left: Any, right: Any, *, by_order: bool) -> list[Any]:
     """Put the labels of two values on one numeric scale, so that they can be compared."""
+    for side, other in ((left, right), (right, left)):
+        is_number = isinstance(side, np.ndarray) and isinstance(other, str)
+        if is_number and np.isnan(pd.to_numeric(other, errors="coerce")):
+            raise LmselError(f"Numbers never equal the text {other!r}. For a date, use as.Date().")
     sides = [as_factor(side) if isinstance(side, PER_ROW) else side for side in (left, right)]
     factors = [side for side in sides if isinstance(side, Factor)]
     labels = {level for factor in factors for level in factor.levels}
@@ -104,6 +159,8 @@ def _is_in(x: Any, values: Any) -> Factor:
     if isinstance(x, Factor):
         wanted = set(map(level_text, vector(values)))
         return Factor.logical(x.per_row((level in wanted for level in x.levels), missing=False))
+    if clock := _shared_clock(x, values):
+        values = _on_clock(values, clock)
     return Factor.logical(np.isin(numeric_column(x), numeric(vector(values))))
 
 
@@ -214,8 +271,8 @@ def cbind(names: list[str], columns: list[Any]) -> Matrix:
 
 
 OPERATORS: dict[str, Function] = {
-    "+": _elementwise(np.add),
-    "-": _elementwise(np.subtract),
+    "+": _shift(np.add),
+    "-": _shift(np.subtract),
     "*": _elementwise(np.multiply),
     "/": _elementwise(np.divide),
     "^": _elementwise(operator.pow),
@@ -274,6 +331,7 @@ FUNCTIONS: dict[str, Function] = {
     "is.na": lambda x: Factor.logical(is_missing(x)),
     "as.numeric": _as_numeric,
     "as.integer": lambda x: _unary(np.trunc)(_as_numeric(x)),
+    "as.Date": _as_date,
     "addNA": _add_missing_level,
     "Treatment": Treatment,
     **{scheme.title(): (lambda *, name=scheme: name) for scheme in SCHEMES[1:]},

@@ -34,14 +34,17 @@ def snapshot(data: Any) -> pd.DataFrame:
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
     if all(map(pd.api.types.is_scalar, data.values())):
         return pd.DataFrame([data])
-    columns = {name: _plain(values) for name, values in data.items()}
+    columns = {name: plain_column(values) for name, values in data.items()}
     try:
         return pd.DataFrame(columns)
     except (ValueError, TypeError) as error:
         raise LmselError(f"The data's columns do not form a table: {error}.") from error
 
 
-def _plain(values: Any) -> Any:
-    if isinstance(values, _PLAIN_COLUMNS):
-        return values
-    return read_series(values)
+def plain_column(values: Any) -> Any:
+    """Give any library's column in a form that pandas reads, with masked values missing."""
+    if isinstance(values, np.ma.MaskedArray) and values.ndim == 1:
+        column: Any = pd.array(values.data)
+        column[np.ma.getmaskarray(values)] = None
+        return column
+    return values if isinstance(values, _PLAIN_COLUMNS) else read_series(values)

@@ -29,7 +29,8 @@ def read_per_row(value: Any, what: str, table: Table, options: Options) -> Colum
     """Read an argument that is a column's name, an expression, or one value for each row."""
     if isinstance(value, str):
         return evaluate(expression_of(value, table), table, options.env).values
-    return read_column(table.aligned(value, what), what)
+    column = read_column(table.aligned(value, what), what)
+    return column if isinstance(column, Factor) else numeric(column)
 
 
 def read_weights(table: Table, options: Options) -> Floats | None:
@@ -148,15 +149,19 @@ def describe_missing(missing: Mapping[str, Bools] | Mapping[str, int]) -> str:
     return listing(f"{text} ({count:,})" for count, text in counts)
 
 
-def check_factors(encoding: Encoding, nodes: Iterable[Node]) -> None:
-    """Refuse predictors with one level or too many, and text that is not meant as a factor."""
+def check_factors(encoding: Encoding, nodes: Iterable[Node], *, whole: bool = True) -> None:
+    """Refuse predictors with one level or too many, and text that is not meant as a factor.
+
+    A table that is not `whole` has rows picked for their levels, so their counts say nothing.
+    """
     squares = 0
     for node in nodes:
         factor = encoding.variable(node).values
         if not isinstance(factor, Factor):
             continue
-        if factor.kind == "text":
-            check_text(factor, node.name if isinstance(node, Name) else node.text, encoding.table)
+        if isinstance(node, Name) or factor.kind == "text":
+            name = node.name if isinstance(node, Name) else node.text
+            check_text(factor, name, encoding.table, encoding.rows if whole else np.arange(0))
         levels = encoding.coding(node).levels
         check_level_count(len(levels), node.text)
         squares += len(levels) ** 2  # the size of the factor's contrast matrix

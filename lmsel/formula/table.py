@@ -9,7 +9,8 @@ import pandas as pd
 
 from lmsel.display import abridged
 from lmsel.errors import LmselError, listing, suggestion
-from lmsel.formula.inputs import snapshot
+from lmsel.formula.inputs import plain_column, snapshot
+from lmsel.formula.times import Clock, Times, count_times
 from lmsel.formula.values import Factor, level_text
 from lmsel.numerics.arrays import Floats
 
@@ -25,6 +26,7 @@ class Table:
         self.names = tuple(map(str, self.frame.columns.tolist()))
         self._positions = {name: position for position, name in enumerate(self.names)}
         self._columns: dict[str, Floats | Factor] = {}
+        self._clocks: dict[str, Clock] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._positions
@@ -32,12 +34,20 @@ class Table:
     def __getitem__(self, name: str) -> Floats | Factor:
         column = self._columns.get(name)
         if column is None:
-            column = self._columns[name] = read_column(self.raw(name), name)
+            column = read_column(self.raw(name), name)
+            if isinstance(column, Times):
+                self._clocks[name], column = column.clock, np.asarray(column)
+            self._columns[name] = column
         return column
 
+    def timed(self, name: str) -> Floats | Factor:
+        """Give a column, marked with its clock if it holds dates or times."""
+        column: Any = self[name]
+        return self._clocks[name].mark(column) if name in self._clocks else column
+
     def exact(self, name: str) -> Floats | Factor:
-        """Give a column that is to be a factor; as one, if floats would merge its values."""
-        column = self[name]
+        """Give a column of labels; as a factor, if floats would merge its values."""
+        column = self.timed(name)
         if isinstance(column, Factor) or not (np.abs(column) >= 2**53).any():
             return column
         codes, distinct = pd.factorize(self.raw(name), sort=True)
@@ -76,7 +86,9 @@ class Table:
                     "position, pass an array."
                 )
             values = values.reindex(index)
-        array = values.array if isinstance(values, pd.Series) else as_array(values, what)
+        array = plain_column(values.array if isinstance(values, pd.Series) else values)
+        if not isinstance(array, pd.api.extensions.ExtensionArray):
+            array = as_array(array, what)
         if array.shape != (self.size,):
             found = f"{len(array):,} values" if array.ndim == 1 else f"shape {array.shape}"
             raise LmselError(f"{what} has {found}, but the data has {self.size:,} rows.")
@@ -86,13 +98,13 @@ class Table:
 def as_array(values: Any, what: str) -> np.ndarray[Any, Any]:
     """Give the user's values as a NumPy array."""
     try:
-        return np.asarray(values)
+        return np.asarray(plain_column(values))
     except ValueError as error:
         raise LmselError(f"{what} holds lists of unequal lengths.") from error
 
 
 def read_column(array: Any, name: str) -> Floats | Factor:
-    """Read a NumPy or pandas array as float64, with dates in days, or as a factor."""
+    """Read a NumPy or pandas array as float64, as `Times`, or as a factor."""
     if type(array) is pd.arrays.NumpyExtensionArray:
         array = np.asarray(array)
     dtype = array.dtype
@@ -100,12 +112,14 @@ def read_column(array: Any, name: str) -> Floats | Factor:
         return Factor.logical(array) if dtype.kind == "b" else array.astype(float, copy=False)
     if isinstance(dtype, pd.CategoricalDtype):
         labels = [level_text(level) for level in dtype.categories.tolist()]
-        return Factor(array.codes, (), ordered=bool(dtype.ordered)).relabelled(labels)
+        # pandas.cut orders its bins unasked, where R's cut does not.
+        ordered = bool(dtype.ordered) and not isinstance(dtype.categories, pd.IntervalIndex)
+        return Factor(array.codes, (), ordered=ordered).relabelled(labels)
     if isinstance(dtype, pd.StringDtype):
         return _text(array)
     try:
         return _read_by_contents(pd.Series(array, copy=False), name)
-    except (ValueError, TypeError, OverflowError) as error:
+    except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
         raise LmselError(
             f"Column {name!r} must hold real numbers, text, dates or categories: {error}."
         ) from error
@@ -113,10 +127,7 @@ def read_column(array: Any, name: str) -> Floats | Factor:
 
 def _read_by_contents(series: pd.Series, name: str) -> Floats | Factor:
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind not in "fiubU":
-        series = series.array.__arrow_array__().to_pandas()
-        if series.dtype == "category" and not series.cat.ordered:
-            # An Arrow dictionary lists its values as the rows brought them, which means nothing.
-            series = series.cat.reorder_categories(series.cat.categories.sort_values())
+        series = _from_arrow(series.array.__arrow_array__())
     if isinstance(series.dtype, pd.CategoricalDtype):
         return read_column(series.array, name)
     if isinstance(series.dtype, pd.PeriodDtype):
@@ -126,16 +137,23 @@ def _read_by_contents(series: pd.Series, name: str) -> Floats | Factor:
         return series.to_numpy(dtype=float, na_value=np.nan)
     if contents == "boolean":
         return Factor.logical(series.to_numpy(dtype=bool, na_value=False), series.isna().to_numpy())
-    if contents.startswith("date"):
-        series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
-    if contents.startswith(("date", "timedelta")):
-        days = pd.to_timedelta(series) / pd.Timedelta(days=1)
-        return np.asarray(days, dtype=float)
+    if contents.startswith(("date", "time")):
+        return count_times(series)
     if contents != "string":
         if contents == "complex" or not series.map(pd.api.types.is_scalar).all():
             raise TypeError("its values are complex or nested")
         series = series.map(level_text, na_action="ignore")
     return _text(series.array)
+
+
+def _from_arrow(chunks: Any) -> pd.Series:
+    if not hasattr(chunks.type, "ordered"):
+        return pd.Series(chunks.to_pandas())
+    coded = chunks.combine_chunks()
+    codes, labels = coded.indices.cast("int64").fill_null(-1), coded.dictionary.to_pandas()
+    column = pd.Categorical.from_codes(codes.to_numpy(), labels, ordered=chunks.type.ordered)
+    # An Arrow dictionary lists its values as the rows brought them, which means nothing.
+    return pd.Series(column if column.ordered else column.reorder_categories(sorted(labels)))
 
 
 def _text(array: Any) -> Factor:

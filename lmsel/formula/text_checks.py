@@ -1,82 +1,101 @@
-"""Catch text columns that were probably not meant as the factors that they would become."""
+"""Tell numbers, dates and identifiers that are held as text from real factors.
+
+A real factor's labels are names that its rows share. So a column is refused if most of its rows
+have a label to themselves, or if most of its labels are one kind of value, not names.
+"""
 
 import re
+import statistics
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from lmsel.errors import LmselError, listing, warn
 from lmsel.formula.table import Table
 from lmsel.formula.values import MAX_LEVELS, Factor
+from lmsel.numerics.arrays import Ints
 
-# The quantifiers are possessive, so that a long run of spaces or digits is read only once.
-_NUMBER = re.compile(
-    r"\s*+[-+−(]?\s*+[$€£¥]?\s*+[-−]?[.,]?\d[\d.,'’\s]*+(?:[eE][-+]?\d++)?\s*+[%$€£)-]?\s*+"
+_FEW = 20  # as many doses, waves or scores are the levels of a designed factor
+_NUMERAL = re.compile(r"(\D*+)(\d++(?:[.,'’\s]\d++)*+(?:e[-+]?\d++)?)(\D*+|\D++\d)")
+_DAY_MONTH_YEAR = re.compile(
+    r"\d{1,4}([-/.]) ?\w{1,3}\1 ?\d{1,4}\b|(\d\d?\W*+[^\W\d]{3,}+|[^\W\d]{3,}+\W++\d\d?\b)\D*+\d{4}"
 )
-_WITH_UNIT = re.compile(r"\s*+[-+−]?\d[\d.,]*+\s*+([^\d\s]{1,10}\d?)\s*+")
-_CODE = re.compile(r"-?\d+")
-_DATE = re.compile(
-    r"""\s*+(?: \d{1,4}[-/.](?:\d{1,2}|[A-Za-z]{3})[-/.]\d{1,4}    # 2024-02-05, 5-Feb-24
-              | \d{1,2}\.?[ ][^\W\d]{3,9}\.?,?[ ]\d{4}             # 5 February 2024
-              | [^\W\d]{3,9}\.?[ ]\d{1,2},?[ ]\d{4}                # Feb 5, 2024
-        )(?:[T, ].*)?""",
-    re.VERBOSE,
-)
-_MISSING_MARKS = frozenset(
-    {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"}
-)
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
-_MANY_LEVELS = 20
+_NAME = re.compile(r"(?!nan$|null$|missing$)[^\W\d]{3}[\w ]*")  # "other" is a level, "n/a" is not
+_SIGNS = str.maketrans("", "", "+-−()., ")
 
 
-def check_text(factor: Factor, name: str, table: Table) -> None:
-    """Refuse numbers or dates that were read as text, and warn of levels that nearly match."""
-    levels = factor.levels
-    if len(levels) > MAX_LEVELS:  # an even spread and the likely marks, which sort to the ends
-        levels = levels[:10] + levels[10 : -10 : len(levels) // 1000] + levels[-10:]
-    # A few whole numbers, dates or doses, each in many rows, are the levels of a real factor.
-    few = min(_MANY_LEVELS, table.size / 2)
-    if len(levels) > few:
-        dates = [level for level in levels if _DATE.fullmatch(level)]
-        if 2 * len(dates) >= len(levels):
-            _refuse(factor, name, table, dates[0], "dates", "pandas.to_datetime")
-    if len(levels) > _MANY_LEVELS:
-        amounts = [match for level in levels if (match := _WITH_UNIT.fullmatch(level))]
-        if 2 * len(amounts) >= len(levels) and len({match[1] for match in amounts}) == 1:
-            _refuse(factor, name, table, amounts[0][0], "numbers", "Series.str.removesuffix")
-    numbers = [level for level in levels if _NUMBER.fullmatch(level)]
-    if numbers and 2 * len(numbers) >= len(levels):
-        words = sorted(set(levels).difference(numbers))
-        marks = [word for word in words if word.strip().casefold() in _MISSING_MARKS]
-        formatted = [number for number in numbers if not _CODE.fullmatch(number)]
-        if marks or len(numbers) > few or len(formatted) > len(words):
-            cell = (marks or words or formatted or numbers)[0]
-            _refuse(
-                factor, name, table, cell, "numbers", "read_csv's decimal, thousands or na_values"
-            )
+def check_text(factor: Factor, name: str, table: Table, rows: Ints | None = None) -> None:
+    """Refuse a column that is no real factor, and warn of levels that nearly match.
 
-    spellings = defaultdict(list)
-    for level in levels:
-        spellings[_plainly(level)].append(level)
-    if len(spellings) < len(levels):
-        alike = (" / ".join(map(repr, group)) for group in spellings.values() if len(group) > 1)
+    Only `rows` count towards taking it for an identifier.
+    """
+    declared = factor.kind != "text"
+    if declared and len(factor.levels) <= _FEW / 2:
+        return
+    counts = factor.counts(slice(None) if rows is None else rows)
+    unshared = bool(2 * (counts == 1).sum() > max(_FEW, counts.sum()))
+    held = np.flatnonzero(counts) if declared else np.arange(len(counts))
+    levels = [factor.levels[code] for code in held[:: len(held) // MAX_LEVELS + 1]]
+    plain = [_plainly(level) for level in levels]
+    many, found = unshared or len(levels) > _FEW, None
+    if not declared or (many and pd.api.types.is_string_dtype(_labels(table, name))):
+        found = _find_values(plain, many, unshared)
+    if found or unshared:
+        kind, place = found or ("", 0)
+        row = table.row_name(int(np.argmax(factor.codes == factor.levels.index(levels[place]))))
+        what = f"{kind} that were read as text" if kind else "an identifier, with few rows alike"
+        remedy = f"Convert it to {kind}" if kind else "Leave it out, as in 'y ~ . - id'"
+        raise LmselError(
+            f"Column {name!r} looks like {what}: {row} holds {levels[place]!r}. {remedy}, or wrap "
+            "it in factor() if its values are categories."
+        )
+    if not declared and len(set(plain)) < len(plain):
+        spellings = defaultdict(list)
+        for key, level in zip(plain, levels, strict=True):
+            spellings[key].append(repr(level))
+        alike = (" / ".join(group) for group in spellings.values() if len(group) > 1)
         warn(
             f"Column {name!r} has levels that differ only in case, spaces or the form of their "
             f"characters, and are fitted apart: {listing(alike)}."
         )
 
 
+def _labels(table: Table, name: str) -> pd.Index:
+    return pd.Categorical(table.raw(name)).categories
+
+
+def _find_values(labels: Sequence[str], many: bool, unshared: bool) -> tuple[str, int] | None:
+    """Give the kind of value that most labels spell, if any, and the place of a telling one."""
+    dates = [i for i, label in enumerate(labels) if many and _DAY_MONTH_YEAR.match(label)]
+    if 2 * len(dates) > len(labels):
+        return "dates", dates[0]
+    parts = {i: match for i, label in enumerate(labels) if (match := _NUMERAL.fullmatch(label))}
+    units = {i: (m[1].translate(_SIGNS), m[3].translate(_SIGNS)) for i, m in parts.items()}
+    before, after = statistics.mode(units.values() or [("", "")])
+    numerals = {i: parts[i][2] for i, unit in units.items() if unit == (before, after)}
+    if 2 * len(numerals) <= len(labels):
+        return None
+    fractional = [i for i, numeral in numerals.items() if not numeral.replace(" ", "").isdigit()]
+    # A class such as "4+" or "<5" belongs among numbers. Any other label is why they are text.
+    strays = [i for i, x in enumerate(labels) if i not in numerals and not re.match(r"[\d<>≤≥]", x)]
+    widths = set(map(len, numerals.values()))
+    is_worded = any(map(str.isalpha, before + after))
+    if not many:
+        strays = [i for i in strays if not _NAME.fullmatch(labels[i])]
+        is_value = not is_worded and bool(strays or fractional)
+    elif fractional or after or before:  # a word before a whole number makes a code: "firm 12"
+        is_value = bool(fractional) or not (is_worded and before)
+    else:  # long whole numbers are codes too, such as postcodes
+        is_value = unshared or max(widths) < 4 or bool(strays and (len(widths) > 1 or 4 in widths))
+    return ("numbers", [*strays, *fractional, *numerals][0]) if is_value else None
+
+
 def _plainly(level: str) -> str:
     """Spell a level without the differences that a reader does not see, or does not mean."""
     if not level.isascii():
-        level = _INVISIBLE.sub("", unicodedata.normalize("NFKC", level))
+        normal = unicodedata.normalize("NFKC", level)
+        level = "".join(char for char in normal if unicodedata.category(char) != "Cf")
     return " ".join(level.casefold().split())
-
-
-def _refuse(factor: Factor, name: str, table: Table, cell: str, kind: str, tool: str) -> None:
-    row = table.row_name(int(np.argmax(factor.codes == factor.levels.index(cell))))
-    raise LmselError(
-        f"Column {name!r} looks like {kind} that were read as text: {row} holds {cell!r}. "
-        f"Convert it (see {tool}), or wrap it in factor() if its values are categories."
-    )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lmsel.errors import LmselError, check_count, check_flag, listing
+from lmsel.formula.times import Times
 from lmsel.formula.values import (
     PER_ROW,
     Column,
@@ -213,7 +214,9 @@ class Levels(Transform):
 
 def as_factor(x: Any) -> Factor:
     """Give a column's distinct values as levels."""
-    return x if isinstance(x, Factor) else Factor.of_numbers(numeric_column(x))
+    if isinstance(x, Factor):
+        return x
+    return Factor.of_numbers(x if isinstance(x, Times) else numeric_column(x))
 
 
 def learn_factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: Any = None) -> Levels:

@@ -1,5 +1,6 @@
 """The kinds of value that a formula's expressions take."""
 
+import datetime
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -9,6 +10,7 @@ import pandas as pd
 
 from lmsel.errors import LmselError, listing
 from lmsel.formula.nodes import number_text
+from lmsel.formula.times import DURATIONS, TIME_TYPES, Times, clock_of
 from lmsel.numerics.arrays import Bools, Floats, Ints
 
 MAX_LEVELS = 5_000
@@ -37,8 +39,10 @@ class Factor:
 
     @classmethod
     def of_numbers(cls, values: Floats) -> Factor:
-        codes, distinct = pd.factorize(values, sort=True)
+        codes, distinct = pd.factorize(np.asarray(values), sort=True)
         check_level_count(len(distinct))
+        if isinstance(values, Times) and values.clock != DURATIONS:
+            distinct = values.clock.values(distinct)
         return cls(codes, ()).relabelled([level_text(value) for value in distinct.tolist()])
 
     def relabelled(self, labels: Sequence[str], levels: Iterable[str] | None = None) -> Factor:
@@ -88,6 +92,8 @@ def level_text(value: object) -> str:
         number = float(value)
         is_whole = number.is_integer() and abs(number) <= 2**64  # any 64-bit identifier
         return str(int(number)) if is_whole else number_text(number)
+    if isinstance(value, datetime.datetime | np.datetime64):
+        return str(pd.Timestamp(value).tz_localize(None)).removesuffix(" 00:00:00")
     return str(value)
 
 
@@ -136,6 +142,8 @@ def numeric(value: object) -> Floats:
             return np.where(value.codes < 0, np.nan, value.codes)
         shown = listing(map(repr, value.levels), 4)
         raise LmselError(f"Numbers are needed, but this holds text or categories: {shown}.")
+    if isinstance(value, (tuple, *TIME_TYPES)) and (clock := clock_of(value)):
+        value = clock.read(value) if isinstance(value, tuple) else clock.read((value,))[0]
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise LmselError(f"Numbers are needed, not {value!r}.")

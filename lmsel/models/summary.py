@@ -222,6 +222,13 @@ class Summary(Displayed):
                 "These rows also chose the terms, so the naive p-values are too small. "
                 "confirm(fit, newdata) gives valid ones from rows that the search never saw."
             )
+        encoding, variables = fit.design.sample.encoding, fit.design.formula.variables
+        notes.extend(
+            f"{text} is an ordered factor, so its columns are polynomial trends (.L, .Q). "
+            "contrasts='treatment' compares its levels."
+            for text, factor in fit.design.factors.items()
+            if factor.ordered and encoding.coding(variables[text]).is_polynomial
+        )
         if not fit.converged:
             notes.append("The fit did not converge.")
         return [*notes, *exactness(fit), *self._covariance.reasons(fit.kept), *fit.cautions]

@@ -14,6 +14,7 @@ from matplotlib.patheffects import withStroke
 from lmsel.errors import LmselError, check_choice, listing, suggestion
 from lmsel.formula.design import Design
 from lmsel.formula.nodes import names_in
+from lmsel.formula.times import clock_of
 from lmsel.formula.values import Factor, level_text
 from lmsel.models.fit import Fit
 from lmsel.models.significance import reference_df
@@ -83,7 +84,7 @@ class _Predictor:
         known = self.numbers[np.isfinite(self.numbers)]
         if self.is_discrete:
             return self.values(self.distinct)[np.bincount(self.places(known)).argmax()]
-        return np.quantile(known, 0.5, method="lower")
+        return self.values(np.quantile(known, [0.5], method="lower"))[0]
 
     def places(self, numbers: Floats) -> Ints:
         return np.searchsorted(self.distinct, numbers)
@@ -91,7 +92,8 @@ class _Predictor:
     def values(self, numbers: Floats) -> Any:
         """Turn numbers back into what new data would hold."""
         if not isinstance(self._column, Factor):
-            return numbers
+            clock = clock_of(self.design.sample.encoding.table.timed(self.name))
+            return clock.values(numbers) if clock else numbers
         example = np.zeros(len(self._column.levels) + 1, dtype=np.intp)
         example[self._column.codes] = np.arange(len(self._column.codes))
         return self.design.sample.encoding.table.raw(self.name)[example[numbers.astype(np.intp)]]

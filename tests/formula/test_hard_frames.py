@@ -341,11 +341,9 @@ def test_long_formula_is_not_mistaken_for_a_deep_one():
     assert model_matrix("~ " + " + ".join(wide.columns), wide).shape == (3, 3001)
 
 
-@pytest.mark.parametrize(("term", "dtype"), [("id", "category"), ("factor(id)", int)])
-def test_identifier_as_a_factor_is_refused(term, dtype):
-    data = pd.DataFrame({"y": 1.0, "id": np.arange(10**6)}).astype({"id": dtype})
+def test_factor_past_the_limit_is_refused():
     with pytest.raises(LmselError, match=r"id.*0,000 levels.*limit"):
-        lm(f"y ~ {term}", data)
+        lm("y ~ factor(id)", pd.DataFrame({"y": 1.0, "id": np.arange(10**6)}))
 
 
 @pytest.mark.parametrize("dtype", [object, "string[python]", "string[pyarrow]"])

@@ -1,5 +1,6 @@
 """polars frames, Arrow tables and dicts give what the same pandas frame gives."""
 
+import contextlib
 import datetime
 import decimal
 import subprocess
@@ -84,9 +85,114 @@ def test_a_declared_order_is_kept():
     frame = pd.DataFrame({"y": np.arange(7.0), "g": pd.Categorical(text, levels, ordered=True)})
     expected = lm("y ~ g", frame).coef
     assert expected.index.tolist() == ["(Intercept)", "g.L", "g.Q"]
+    assert_series_equal(lm("y ~ g", pa.Table.from_pandas(frame)).coef, expected)
+    assert "g is an ordered factor" in str(lm("y ~ g", frame).summary())
+    assert "ordered" not in str(lm("y ~ g", frame, contrasts="treatment").summary())
     enum = pl.DataFrame({"y": frame["y"], "g": pl.Series(text, dtype=pl.Enum(levels))})
-    for data in (enum, enum.to_dict(), pa.Table.from_pandas(frame)):
-        assert_series_equal(lm("y ~ g", data).coef, expected)
+    for data in (enum, enum.to_dict()):
+        assert lm("y ~ g", data).coef.to_dict() == pytest.approx(
+            {"(Intercept)": 2.5, "gmid": 1.5, "ghigh": 0}
+        )
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pa.Table.from_pandas])
+def test_bins_are_compared_with_the_first(convert):
+    x = np.arange(1.0, 16)
+    fit = lm("x ~ bin", convert(pd.DataFrame({"x": x, "bin": pd.cut(x, [0, 5, 10, 15])})))
+    expected = {"(Intercept)": 3, "bin(5, 10]": 5, "bin(10, 15]": 10}
+    assert fit.coef.to_dict() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("index", [[], "year", ["year", "island"]], ids=str)
+def test_an_index_that_arrow_stored_is_the_index(index):
+    data = PENGUINS[["body_mass_g", "sex", "year", "island"]].dropna()
+    data = data.set_index(index) if index else data
+    fit, expected = (lm("body_mass_g ~ .", d) for d in (pa.Table.from_pandas(data), data))
+    assert_series_equal(fit.coef, expected.coef)
+    assert fit.residuals.index.tolist() == data.index.tolist()
+    if not index:
+        through_polars = pl.from_arrow(pa.Table.from_pandas(data))
+        assert_series_equal(lm("body_mass_g ~ .", through_polars).coef, expected.coef)
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+def test_large_integers_with_a_null_stay_apart(make):
+    ids = [2**60 + row % 3 for row in range(9)]
+    y = [1.0, 2, 4] * 3
+    data = make({"y": [*y, None], "id": [*ids, None]})
+    assert lm("y ~ factor(id)", data).coef.tolist() == pytest.approx([1, 1, 3])
+    for groups in ("id", data["id"]):
+        error = lmsel.cv_glm(lm("y ~ 1", data), K=3, groups=groups, seed=1).estimate
+        assert error == pytest.approx((2**2 + 0.5**2 + 2.5**2) / 3)
+
+
+@pytest.mark.parametrize(
+    ("make", "odd"),
+    [
+        (pl.DataFrame, pl.Series([1, None, 2**100], dtype=pl.Int128)),
+        (pl.DataFrame, pl.Series([None] * 3, dtype=pl.Categorical)),
+        (pl.DataFrame, pl.Series([object()] * 3, dtype=pl.Object)),
+        (pl.DataFrame, pl.Series([{"a": 1}] * 3)),
+        (pl.DataFrame, pl.Series([1, 2, 3], dtype=pl.Float16)),
+        (pa.table, pa.nulls(3).dictionary_encode()),
+        (pa.table, pa.array(["a", None, "b"]).dictionary_encode(null_encoding="encode")),
+        (pa.table, pa.array([(1, 2, 3)] * 3, pa.month_day_nano_interval())),
+        (pa.table, pa.array(["a", "b", None], pa.string_view())),
+        (pa.table, pa.array([1, 2, 3], pa.float16())),
+    ],
+    ids=lambda value: str(getattr(value, "type", getattr(value, "dtype", "")))[:20],
+)
+def test_an_odd_column_matters_only_in_use(make, odd):
+    data = make({"y": [1.0, 3, 5], "x": [0, 1, 2], "odd": odd})
+    assert lm("y ~ x", data).coef.tolist() == pytest.approx([1, 2])
+    with contextlib.suppress(LmselError):
+        lm("y ~ odd", data)
+
+
+def test_masked_values_are_missing():
+    data, hidden = {"y": [1.0, 3, 100]}, [False, False, True]
+    for option, values in [("weights", [1, 1, 1]), ("subset", [True] * 3)]:
+        fit = lm("y ~ 1", data, **{option: np.ma.array(values, mask=hidden)})
+        assert (fit.nobs, fit.coef.item()) == (2, pytest.approx(2))
+    assert lm("y ~ 1", {"y": np.ma.array(data["y"], mask=hidden)}).nobs == 2
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_storage_changes_no_fit_or_prediction(seed):
+    random, size = np.random.default_rng(seed), 90
+    day = pd.Timestamp("2021-01-01") + pd.to_timedelta(random.integers(4, size=size), unit="D")
+    data = pd.DataFrame(
+        {
+            "y": random.normal(size=size),
+            "x": random.normal(size=size),
+            "k": pd.array(random.integers(-1, 2, size=size)),
+            "g": random.choice(["b", "Z", "é"], size),
+            "flag": pd.array(random.random(size) < 0.5),
+            "day": day,
+            "wait": pd.to_timedelta(random.integers(10**6, size=size), unit="s"),
+            "at": pd.to_datetime(random.integers(86_400, size=size), unit="s").time,
+        }
+    )
+    data = data.mask(random.random(data.shape) < 0.02)
+    table = pa.Table.from_pandas(data).replace_schema_metadata()
+    stores = [
+        table.to_pandas(),
+        data.astype(object),
+        data.convert_dtypes(),
+        table.to_pandas(types_mapper=pd.ArrowDtype),
+        data.astype({"g": "category"}).assign(day=data["day"].dt.date),
+        table,
+        pl.from_arrow(table),
+        pl.from_arrow(table).cast({"g": pl.Categorical, "day": pl.Date, "k": pl.Int8}),
+    ]
+    formula = random.choice(
+        ["y ~ .", "y ~ g * x + factor(k) + factor(day)", "y ~ flag:wait + I(day > '2021-01-02')"]
+    )
+    expected = lm(str(formula), data)
+    for store in stores:
+        fit, other = lm(str(formula), store), stores[random.integers(len(stores))]
+        assert_series_equal(fit.coef, expected.coef, rtol=1e-9)
+        assert_series_equal(fit.predict(other), expected.predict(data), rtol=1e-9)
 
 
 @pytest.mark.parametrize("make", [pl.DataFrame, pa.table])

@@ -12,11 +12,13 @@ from lmsel import (
     binomial,
     gaussian,
     glm,
+    lasso,
     lm,
     model_matrix,
     step,
     summary,
 )
+from lmsel.formula.building import build_design
 
 Y = np.sin(np.arange(60.0))
 DAYS = pd.date_range("2024-01-05", periods=60, freq="3D")
@@ -31,6 +33,72 @@ def test_dates_read_as_text_are_refused(style, rows):
         lm("y ~ .", {"y": Y[:rows], "day": DAYS[:rows].strftime(style)})
 
 
+STORES = {"text": lambda cells: cells, "categorical": pd.Categorical}
+
+
+@pytest.mark.parametrize("store", STORES.values(), ids=STORES)
+@pytest.mark.parametrize("repeats", [1, 10])
+@pytest.mark.parametrize(
+    ("spell", "kind"),
+    [
+        (lambda i: f"₹{500 + i}.6", "numbers"),
+        (lambda i: f"₹{500 + i}", "numbers"),
+        (lambda i: f"USD {500 + i}.6", "numbers"),
+        (lambda i: f"{500 + i}.6 sq ft", "numbers"),
+        (lambda i: f"{i} m²", "numbers"),
+        (lambda i: f"{i} {'kg' if i % 2 else 'Kg'}", "numbers"),
+        (lambda i: str(i) if i % 9 else "#DIV/0!", "numbers"),
+        (lambda i: f"{500 + i},6", "numbers"),
+        (lambda i: f"{i - 30}.5e-3", "numbers"),
+        (lambda i: DAYS[i].strftime("%d%b%Y"), "dates"),
+        (lambda i: f"{i % 28 + 1} février {2000 + i}", "dates"),
+    ],
+)
+def test_values_held_as_text_are_refused_however_they_are_spelt(spell, kind, repeats, store):
+    data = {"y": np.tile(Y, repeats), "v": store([spell(i) for i in range(60)] * repeats)}
+    with pytest.raises(LmselError, match=f"'v' looks like {kind}"):
+        lm("y ~ .", data)
+    assert lm("y ~ factor(v)", data).rank == len(set(data["v"]))
+
+
+def test_a_stray_cell_among_few_numbers_is_named():
+    with pytest.raises(LmselError, match="row 3 holds '#DIV/0!'"):
+        lm("y ~ v", {"y": Y, "v": ["1", "2", "3", "#DIV/0!"] * 15})
+
+
+@pytest.mark.parametrize("store", STORES.values(), ids=STORES)
+@pytest.mark.parametrize("rows", [12, 120, 5000, 30_000])
+def test_an_identifier_gets_one_error_at_any_size(rows, store):
+    data = {"y": np.resize(Y, rows), "id": store([f"P{row:05}" for row in range(rows)])}
+    for fit in (lm, lasso):
+        with pytest.raises(LmselError, match="'id' looks like an identifier"):
+            fit("y ~ .", data)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda i: f"{7 * i:05}",
+        lambda i: f"{7 * i:05}" if i else "unknown",
+        lambda i: str(i),
+        lambda i: f"firm {i}",
+        lambda i: f"SW{i // 100} {i % 10}A{'ABCDEFGHJK'[i // 10 % 10]}",
+        lambda i: f"{i // 10 + 100}-{i % 10:04}",
+        lambda i: f"{i // 10 + 100} {i % 10:02}",
+        lambda i: f"{'ABCDEFGHJK'[i % 10]}{i // 100:02}.{i // 10 % 10}",
+    ],
+)
+def test_a_factor_with_thousands_of_levels_passes(spell):
+    codes = [spell(i) for i in np.random.default_rng(0).integers(2000, size=5000)]
+    assert build_design("y ~ .", {"y": np.resize(Y, 5000), "g": codes}).width == len(set(codes))
+
+
+def test_a_dask_frames_factor_is_not_taken_for_an_identifier():
+    dd = pytest.importorskip("dask.dataframe")
+    data = pd.DataFrame({"y": np.resize(Y, 2000), "g": [f"g{row // 5}" for row in range(2000)]})
+    assert lm("y ~ g", dd.from_pandas(data, 3)).rank == 400
+
+
 def test_numbers_with_a_unit_are_refused():
     with pytest.raises(LmselError, match=r"'mass' looks like numbers.*kg"):
         lm("y ~ .", {"y": Y, "mass": [f"{row % 30 / 2} kg" for row in range(60)]})
@@ -40,11 +108,12 @@ def test_numbers_with_a_unit_are_refused():
     "levels",
     [
         ["2024-01-01", "2024-07-01"],
+        ["0", "1", "2", "3+", "<0", "4", "Other"],
         ["5 mg", "10 mg", "20 mg"],
         [f"{number}{letter}" for number in range(10) for letter in "ABC"],
         ["1" + " " * 50_000 + "x y", " " * 50_000 + "x", "b"],
     ],
-    ids=["waves", "doses", "seats", "long runs of spaces"],
+    ids=["waves", "classes", "doses", "seats", "long runs of spaces"],
 )
 def test_real_factors_that_resemble_numbers_are_fitted(levels):
     assert lm("y ~ g", {"y": Y, "g": np.resize(levels, 60)}).rank == len(levels)

@@ -88,7 +88,7 @@ def _sample(
     if not classes:
         in_use = Complete(formula, teacher, (), columns).find(shown)[0]
         classes = read_outcome(formula, on_witnesses, in_use, None).classes
-    check_factors(on_witnesses, map(formula.variables.__getitem__, formula.predictors))
+    check_factors(on_witnesses, map(formula.variables.__getitem__, formula.predictors), whole=False)
     selection = Complete(formula, teacher, classes, columns)
     witnesses = selection(shown)
     blanks = {node.text: teacher.variable(node) for node in nodes_in_use(formula)}
