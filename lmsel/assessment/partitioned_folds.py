@@ -73,6 +73,6 @@ class PartitionedFolds:
             (text, level): None
             for train, test in pairs
             for text in train.factors
-            for level in test.sample.census.levels[text]
-            if level not in train.sample.census.levels[text]
+            for level in test.sample.counts.levels[text]
+            if level not in train.sample.counts.levels[text]
         }

@@ -9,17 +9,15 @@ import pandas as pd
 from lmsel.formula.building import check_mentioned, warn_of_narrowing
 from lmsel.formula.design import Design
 from lmsel.formula.encoding import Options, nodes_in_use
-from lmsel.formula.outcome import read_outcome
 from lmsel.formula.partitioned.design import PartitionedDesign, PartitionedSample
-from lmsel.formula.partitioned.learning import Lessons
-from lmsel.formula.partitioned.rows import Complete, columns_for
-from lmsel.formula.partitioned.survey import (
-    Survey,
-    Surveyed,
+from lmsel.formula.partitioned.learning import Transforms
+from lmsel.formula.partitioned.rows import CompleteRows, columns_for
+from lmsel.formula.partitioned.scan import (
+    PartitionedEncoding,
     argument_node,
     check_names,
     check_row_by_row,
-    survey_rows,
+    scan,
 )
 from lmsel.formula.partitioned.table import Partition, PartitionedTable
 from lmsel.formula.screening import check_factors, warn_of_undefined
@@ -32,43 +30,30 @@ def design_on_partitions(table: Table, formula: Formula, options: Options) -> De
     """Give the design of an expanded formula, after one pass that learns and counts."""
     assert isinstance(table, PartitionedTable)
     check_mentioned(formula, table)
-    check_names(nodes_in_use(formula), table, options)
-    given = {"weights": options.weights, "subset": options.subset}
-    arguments = {
-        what: argument_node(value, what, table, options)
-        for what, value in given.items()
-        if value is not None
-    }
-    found = survey_rows(table, formula, Lessons(options), columns_for(formula, options, table))
-    for what, node in arguments.items():
-        check_row_by_row(node, what, found.witnesses, options)
-    return PartitionedDesign(formula, _sample(table, formula, options, found))
+    return PartitionedDesign(formula, _sample(table, formula, options, {}))
 
 
 def widen_partitions(design: Design, scope: Formula) -> Design:
     """Learn the variables of `scope` that no pass has seen, and keep the rows complete for them."""
     sample = design.sample
-    assert isinstance(sample, PartitionedSample) and isinstance(sample.selection, Complete)
-    table, options, old = sample.table, sample.encoding.options, sample.selection.formula
+    assert isinstance(sample, PartitionedSample) and isinstance(sample.filter, CompleteRows)
+    old = sample.filter.formula
     if set(scope.predictors) <= set(old.predictors):
         return design
     texts = dict.fromkeys([*old.predictors, *scope.predictors])
     formula = old.with_terms((frozenset([text]) for text in texts), scope)
-    check_names(nodes_in_use(formula), table, options)
     known = {
         text: part
         for node in nodes_in_use(old)
         for text, part in sample.encoding.variable(node).memory.items()
         if isinstance(part, Transform)
     }
-    columns = columns_for(formula, options, table)
-    found = survey_rows(table, formula, Lessons(options, known), columns, sample.selection)
-    lost, missing, _ = found.losses
-    if lost:
-        warn_of_narrowing(found.census.nobs, lost, missing)
-    wider = _sample(table, formula, options, found, sample.outcome.classes)
+    wider = _sample(sample.table, formula, sample.encoding.options, known, sample.filter)
+    lost = wider.incomplete
     wider = replace(wider, incomplete=sample.incomplete + lost)
-    if not lost:
+    if lost:
+        warn_of_narrowing(wider.nobs, lost, wider.counts.missing)
+    else:
         wider.factored.extend(sample.factored)
     return design.with_sample(wider)
 
@@ -77,29 +62,31 @@ def _sample(
     table: PartitionedTable,
     formula: Formula,
     options: Options,
-    found: Survey,
-    classes: tuple[str, ...] = (),
+    known: Transforms,
+    within: CompleteRows | None = None,
 ) -> PartitionedSample:
-    for text, (rows, count) in found.losses.undefined.items():
+    check_names(nodes_in_use(formula), table, options)
+    given = {"weights": options.weights, "subset": options.subset}
+    arguments = {k: argument_node(v, k, table, options) for k, v in given.items() if v is not None}
+    variables, representatives, counts = scan(table, formula, options, known, within)
+    for what, node in arguments.items():
+        check_row_by_row(node, what, representatives, options)
+    for text, (rows, count) in counts.undefined.items():
         warn_of_undefined(text, rows[0], count)
-    on_witnesses = Surveyed(found.witnesses, options, found.variables, found.census.levels)
-    teacher, columns = on_witnesses.detached(formula), columns_for(formula, options, table)
-    shown = Partition(found.witnesses.frame)
-    if not classes:
-        in_use = Complete(formula, teacher, (), columns).find(shown)[0]
-        classes = read_outcome(formula, on_witnesses, in_use, None).classes
-    check_factors(on_witnesses, map(formula.variables.__getitem__, formula.predictors), whole=False)
-    selection = Complete(formula, teacher, classes, columns)
-    witnesses = selection(shown)
-    blanks = {node.text: teacher.variable(node) for node in nodes_in_use(formula)}
+    encoding = PartitionedEncoding(representatives, options, variables, counts.levels)
+    learned, columns = encoding.detached(formula), columns_for(formula, options, table)
+    complete = CompleteRows(formula, learned, within.classes if within else (), columns)
+    extremes = complete(Partition(representatives.frame))
+    check_factors(encoding, map(formula.variables.__getitem__, formula.predictors), whole=False)
+    blanks = {node.text: learned.variable(node) for node in nodes_in_use(formula)}
     return PartitionedSample(
-        Surveyed(table, options, blanks, found.census.levels),
-        witnesses.outcome.emptied(),
+        PartitionedEncoding(table, options, blanks, counts.levels),
+        extremes.outcome.emptied(),
         None,
-        found.losses.incomplete,
-        selection=selection,
-        census=found.census,
-        witnesses=witnesses,
+        counts.incomplete,
+        filter=replace(complete, classes=extremes.outcome.classes),
+        counts=counts,
+        representatives=extremes,
     )
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 from lmsel.formula.design import Design
 from lmsel.formula.encoding import Encoding
 from lmsel.formula.partitioned.lockstep import ask, in_lockstep
-from lmsel.formula.partitioned.rows import Selection, applied
-from lmsel.formula.partitioned.summaries import Census, stack
-from lmsel.formula.partitioned.survey import Surveyed
+from lmsel.formula.partitioned.rows import RowFilter, applied
+from lmsel.formula.partitioned.scan import PartitionedEncoding
+from lmsel.formula.partitioned.summaries import RowCounts, stack
 from lmsel.formula.partitioned.table import (
     Partition,
     PartitionedTable,
@@ -32,12 +32,12 @@ _FAR = 10  # a column nearer to zero than so many of its ranges is not worth a c
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PartitionedSample(Sample):
-    """The rows that a `selection` finds in each partition. Its outcome's arrays are empty."""
+    """The rows that a `filter` finds in each partition. Its outcome's arrays are empty."""
 
-    encoding: Surveyed = field(kw_only=False)
-    selection: Selection
-    census: Census
-    witnesses: Sample | None = None
+    encoding: PartitionedEncoding = field(kw_only=False)
+    filter: RowFilter
+    counts: RowCounts
+    representatives: Sample | None = None
     last_split: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     rows = index = property(refuse_to_collect)
@@ -50,24 +50,24 @@ class PartitionedSample(Sample):
 
     @property
     def nobs(self) -> int:
-        return self.census.nobs
+        return self.counts.nobs
 
     @property
     def total_weight(self) -> float:
-        return self.census.total_weight
+        return self.counts.total_weight
 
     @property
     def log_weight(self) -> float:
-        return self.census.log_weight
+        return self.counts.log_weight
 
     @property
     def extremes(self) -> Sample:
-        return self.witnesses or refuse_to_collect()
+        return self.representatives or refuse_to_collect()
 
     @cached_property
-    def teacher(self) -> Encoding:
+    def learned(self) -> Encoding:
         """The encoding, fit to travel."""
-        return self.encoding.detached(self.selection.root.formula)
+        return self.encoding.detached(self.filter.root.formula)
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,13 @@ class Reader:
 
     formula: Formula
     coded: tuple[CodedTerm, ...]
-    teacher: Encoding
-    selection: Selection
+    learned: Encoding
+    filter: RowFilter
 
     def __call__(self, partition: Partition) -> Design | None:
-        if not partition.table.size or not (found := self.selection(partition)).nobs:
+        if not partition.table.size or not (found := self.filter(partition)).nobs:
             return None
-        sample = Sample(applied(self.teacher, partition), found.outcome, found.chosen)
+        sample = Sample(applied(self.learned, partition), found.outcome, found.chosen)
         return Design(self.formula, sample, self.coded)
 
 
@@ -97,7 +97,7 @@ class PartitionedDesign(Design):
 
     @property
     def reader(self) -> Reader:
-        return Reader(self.formula, self.coded, self.sample.teacher, self.sample.selection)
+        return Reader(self.formula, self.coded, self.sample.learned, self.sample.filter)
 
     @property
     def is_small(self) -> bool:
@@ -111,13 +111,13 @@ class PartitionedDesign(Design):
 
     def _on(self, rows: pd.DataFrame) -> Design:
         """Give the design on a few of its rows that were fetched."""
-        design = replace(self.reader, selection=self.sample.selection.root)(Partition(rows))
+        design = replace(self.reader, filter=self.sample.filter.root)(Partition(rows))
         assert design is not None
         return design
 
     @cached_property
     def _head(self) -> Design:
-        return self._on(self.sample.census.head)
+        return self._on(self.sample.counts.head)
 
     @cached_property
     def first_block(self) -> Block:
@@ -127,7 +127,7 @@ class PartitionedDesign(Design):
         stride = self.nobs // count
         if (
             stride < 8
-            or count * max(self.width, len(self.sample.selection.columns)) > _MAX_THINNED_CELLS
+            or count * max(self.width, len(self.sample.filter.columns)) > _MAX_THINNED_CELLS
         ):
             return None
         frames = self.summed(
@@ -145,7 +145,7 @@ class PartitionedDesign(Design):
             part = read(partition)
             return statistic(part) if part else None
 
-        total: T = ask(Request(self.sample.table, self.sample.selection.columns, of_partition))
+        total: T = ask(Request(self.sample.table, self.sample.filter.columns, of_partition))
         return total
 
     def total[T](self, statistic: Callable[[Block], T]) -> T:
@@ -162,7 +162,7 @@ class PartitionedDesign(Design):
                 return _on_every_row(function(part), part.sample.rows, partition)
             return _on_every_row(blank, [], partition)
 
-        return self.sample.table.lazily(self.sample.selection.columns, of_partition, blank)
+        return self.sample.table.lazily(self.sample.filter.columns, of_partition, blank)
 
     def series(self, function: Callable[[Block], Floats], name: str) -> Any:
         return self.mapped(lambda part: part.series(function, name))
@@ -182,7 +182,7 @@ class PartitionedDesign(Design):
                 frame[0].rename(name) if len(values) == 1 else frame.rename_axis(columns="repeat")
             )
 
-        blank = labelled(np.empty((len(columns), 0)), self.sample.census.head.index[:0])
+        blank = labelled(np.empty((len(columns), 0)), self.sample.counts.head.index[:0])
 
         def of_partition(partition: Partition) -> Any:
             values = np.full((len(readers), partition.table.size), np.nan)
@@ -192,7 +192,7 @@ class PartitionedDesign(Design):
                         column[part.sample.rows] = part.per_row(function)
             return labelled(values, partition.table.frame.index)
 
-        names = {n for folds in readers for read, _ in folds for n in read.selection.columns}
+        names = {n for folds in readers for read, _ in folds for n in read.filter.columns}
         table = self.sample.table
         return table.in_fixed_partitions(table.lazily(names, of_partition, blank))
 

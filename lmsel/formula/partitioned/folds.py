@@ -12,9 +12,9 @@ from lmsel.formula.encoding import nodes_in_use
 from lmsel.formula.nodes import Node, names_in
 from lmsel.formula.partitioned.design import Origin, PartitionedDesign, PartitionedSample, Reader
 from lmsel.formula.partitioned.lockstep import ask
-from lmsel.formula.partitioned.rows import ColumnFolds, Fold, FoldRule, RandomFolds, Split
-from lmsel.formula.partitioned.summaries import Census, stack
-from lmsel.formula.partitioned.survey import argument_node, check_row_by_row, survey_again
+from lmsel.formula.partitioned.rows import ColumnFolds, FoldRows, FoldRule, RandomFolds
+from lmsel.formula.partitioned.scan import argument_node, check_row_by_row, scan
+from lmsel.formula.partitioned.summaries import RowCounts, stack
 from lmsel.formula.partitioned.table import ByKey, Partition, Request
 from lmsel.formula.table import Table
 from lmsel.numerics.blocks import add_all
@@ -25,7 +25,7 @@ MAX_FOLDS = 200
 type Pair = tuple[PartitionedDesign, PartitionedDesign]
 """A training design, and its test rows as the training rows encode them."""
 
-_Pieces = ByKey[tuple[Census, Triangle | None]]
+_Pieces = ByKey[tuple[RowCounts, Triangle | None]]
 
 
 def check_fold_count(count: int) -> None:
@@ -46,13 +46,13 @@ def fold_designs(
     """
     assert isinstance(design, PartitionedDesign)
     sample = design.sample
-    formula, encoding = sample.selection.root.formula, sample.encoding
+    formula, encoding = sample.filter.root.formula, sample.encoding
     nodes = [formula.variables[text] for text in formula.predictors]
     shared = by_span and design.fixed_span
     relearn = [node for node in nodes if encoding.variable(node).adaptive and not shared]
     key = column, K, seeds, design.coded, design.intercept, bool(relearn)
     if key not in sample.last_split:
-        rules: list[FoldRule] = [RandomFolds(K, seed, sample.census.sizes) for seed in seeds]
+        rules: list[FoldRule] = [RandomFolds(K, seed, sample.counts.sizes) for seed in seeds]
         if column is not None:
             node = argument_node(column, "folds", sample.table, encoding.options)
             rules = [ColumnFolds(node, encoding.options, frozenset(names_in(node)))]
@@ -73,21 +73,24 @@ def _cut(
     design: PartitionedDesign, relearn: list[Node], rule: FoldRule
 ) -> list[tuple[PartitionedSample, PartitionedSample]]:
     sample = design.sample
-    split = Split(sample.selection, rule)
-    visit = functools.partial(_visit, design.reader, split, None if relearn else design.origin)
-    found: _Pieces = ask(Request(sample.table, split.columns, visit))
+    visit = functools.partial(_visit, design.reader, rule, None if relearn else design.origin)
+    found: _Pieces = ask(Request(sample.table, sample.filter.columns | rule.columns, visit))
     check_fold_count(len(found))
     if len(found) < 2:
         raise LmselError("Cross-validation needs at least two folds, but all rows are in one.")
-    heads = Table(stack([census.head for census, _ in found.values()]))
+    heads = Table(stack([counts.head for counts, _ in found.values()]))
     if isinstance(rule, ColumnFolds):
         check_row_by_row(rule.node, "folds", heads, rule.options)
 
     pieces = {}
     for label in filter(found.__contains__, rule.labels(heads)):
-        census, triangle = found[label]
+        counts, triangle = found[label]
         pieces[label] = replace(
-            sample, selection=Fold(split, label, True), census=census, pieces=(), witnesses=None
+            sample,
+            filter=FoldRows(sample.filter, rule, label, True),
+            counts=counts,
+            pieces=(),
+            representatives=None,
         )
         if triangle is not None:
             pieces[label].factored.append((design.layout, design.origin.restore(triangle)))
@@ -96,23 +99,25 @@ def _cut(
         sample.factored.append((design.layout, design.origin.restore(whole)))
 
     def pair(label: str) -> tuple[PartitionedSample, PartitionedSample]:
-        piece, rows = pieces[label], Fold(split, label, False)
+        piece, rows = pieces[label], FoldRows(sample.filter, rule, label, False)
         others = tuple(other for other in pieces.values() if other is not piece)
-        census = add_all(other.census for other in others)
-        encoding = sample.encoding.changed({}, census.levels)
+        counts = add_all(other.counts for other in others)
+        encoding = sample.encoding.changed({}, counts.levels)
         if relearn:
             try:
-                again = survey_again(sample.table, relearn, encoding.options, rows)
+                variables, _, again = scan(
+                    sample.table, rows.root.formula, encoding.options, {}, rows, relearn
+                )
             except LmselError as error:
                 raise LmselError(f"In a training set, without fold {label}: {error}") from error
-            levels = ByKey(census.levels | again.census.levels)
-            encoding = encoding.changed(again.variables, levels)
+            levels = ByKey(counts.levels | again.levels)
+            encoding = encoding.changed(variables, levels)
         return (
             replace(
                 piece,
                 encoding=encoding,
-                selection=rows,
-                census=census,
+                filter=rows,
+                counts=counts,
                 pieces=() if relearn else others,
             ),
             replace(piece, encoding=encoding, pieces=() if relearn else (piece,)),
@@ -122,16 +127,16 @@ def _cut(
 
 
 def _visit(
-    read: Reader, split: Split, origin: Origin | None, partition: Partition
+    read: Reader, rule: FoldRule, origin: Origin | None, partition: Partition
 ) -> _Pieces | None:
     if (whole := read(partition)) is None:
         return None
-    folds, pieces = split(partition), _Pieces()
+    folds, pieces = rule(partition, whole.sample.rows), _Pieces()
     present = np.flatnonzero(folds.counts(slice(None)))
     check_fold_count(len(present))
-    nodes = nodes_in_use(split.whole.root.formula)
+    nodes = nodes_in_use(read.filter.root.formula)
     for code in present:
         piece = whole.at(whole.sample.rows[folds.codes == code])
-        census = Census.of(partition, piece.sample, map(whole.sample.encoding.variable, nodes))
-        pieces[folds.levels[code]] = census, origin.factor(piece) if origin else None
+        counts = RowCounts.of(partition, piece.sample, map(whole.sample.encoding.variable, nodes))
+        pieces[folds.levels[code]] = counts, origin.factor(piece) if origin else None
     return pieces

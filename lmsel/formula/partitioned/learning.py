@@ -1,9 +1,10 @@
 """Learn transforms from summaries of the partitions, innermost first."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,23 +14,41 @@ from lmsel.formula.encoding import Encoding, Options
 from lmsel.formula.expressions import Variable, evaluate
 from lmsel.formula.functions import FACTOR_MAKERS, LEARNERS
 from lmsel.formula.nodes import Call, Name, Node
-from lmsel.formula.partitioned.summaries import Claims, Quadrature, claims_of
+from lmsel.formula.partitioned.summaries import Picks, Quadrature, pick_rows
 from lmsel.formula.partitioned.table import ByKey
 from lmsel.formula.polynomials import Orthogonal, Poly, learn_poly
 from lmsel.formula.table import Table
-from lmsel.formula.transforms import Statistic, Transform, learn_factor, learn_scale, vector
-from lmsel.formula.values import PER_ROW, Factor, Matrix, numeric
+from lmsel.formula.transforms import (
+    Statistic,
+    Transform,
+    as_factor,
+    learn_factor,
+    learn_scale,
+    vector,
+)
+from lmsel.formula.values import PER_ROW, Factor, Matrix, numeric, take
 from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.blocks import add_all
 
-Moments = ByKey[tuple[Quadrature, ...]]
-"""A rule for each column of each call that was summarised; none if witnesses are enough."""
+type Transforms = dict[str, Transform]
+"""What has been learned so far, by the text of each call."""
+type Moments = ByKey[tuple[Quadrature, ...]]
+"""A rule for each column of each call that was reached; none if representative rows are enough."""
 
+_STATISTICS: dict[str, Callable[[Quadrature], float]] = {
+    "sum": lambda rule: float(rule.counts @ rule.points),
+    "mean": Quadrature.mean,
+    "var": Quadrature.var,
+    "sd": lambda rule: rule.var() ** 0.5,
+    "np.var": lambda rule: rule.var(ddof=0),
+    "np.std": lambda rule: rule.var(ddof=0) ** 0.5,
+}
 _BY_RANGE = ("min", "max", "cut", "bs", "ns")
-_BY_MOMENTS = ("poly", "scale", "center", "mean", "sum", "sd", "var", "np.std", "np.var")
+_BY_MOMENTS = ("poly", "scale", "center", *_STATISTICS)
 _BASES = ("poly", "scale", "center", "bs", "ns")
 
 
-class Unlearned(Exception):
+class _NeedsPass(Exception):
     """An expression needs a transform that takes another pass."""
 
 
@@ -49,28 +68,23 @@ class Summarising(Encoding):
     """
 
     def __init__(
-        self, table: Table, options: Options, learn_on: Ints | None, known: dict[str, Transform]
+        self, table: Table, options: Options, learn_on: Ints | None, known: Transforms
     ) -> None:
         super().__init__(table, options, learn_on)
         self.known = known
         self.moments: Moments = ByKey()
-        self.claims: Claims = {}
-        self._learning_rows = np.arange(table.size) if learn_on is None else learn_on
+        self._rows = np.arange(table.size) if learn_on is None else learn_on
+        self.picks: Picks = {("Any row", None): (0.0, self._rows[0])} if len(self._rows) else {}
 
     def summarise(self, nodes: Iterable[Node]) -> bool:
         """Summarise the variables, and tell whether all of them could be evaluated."""
-        self.claims.update(
-            (("Any row", None), (0.0, row)) for row in self._learning_rows[:1].tolist()
-        )
         settled = True
         for node in nodes:
             try:
-                values = self.variable(node).values
-            except Unlearned:
+                if isinstance(values := self.variable(node).values, Factor):
+                    self.picks |= pick_rows(node.text, take(values, self._rows), self._rows)
+            except _NeedsPass:
                 settled = False
-                continue
-            if isinstance(values, Factor):
-                self.claims.update(claims_of(node.text, values, self._learning_rows))
         return settled
 
     def _evaluate(self, node: Node) -> Variable:
@@ -90,58 +104,41 @@ class Summarising(Encoding):
         if call.text in self.known:
             return self.known[call.text]
         given = _arguments(name, values, options)
-        _check_mergeable(name, given)
-        if _is_fixed(name, given):
+        self.moments[call.text] = ()
+        if not _needs_rows(name, given):
             return LEARNERS[name](*values, **options)
         if name in _BY_MOMENTS:
-            size = 1 + (
-                learn_poly(*values, **options | {"raw": True}).degree if name == "poly" else 1
-            )
+            size = 1 + (_degree(values, options) if name == "poly" else 1)
             columns = _columns([given["x"], *given.get("others", ())])
             self.moments[call.text] = tuple(Quadrature.of(x, size) for x in columns)
         else:
-            self.moments[call.text] = ()
-            text, positions = call.arguments[0][1].text, np.arange(len(self._learning_rows))
-            claims = claims_of(text, given["x"], positions, distinct=name in FACTOR_MAKERS)
-            for key, (score, position) in claims.items():
-                self.claims[key] = score, int(self._learning_rows[position])
+            x = as_factor(given["x"]) if name in FACTOR_MAKERS else given["x"]
+            self.picks |= pick_rows(call.arguments[0][1].text, x, self._rows)
         if outermost and name in _BASES:
             return _StandIn()
         if outermost and name in FACTOR_MAKERS and "labels" not in given:
-            return learn_factor(given["x"])
-        raise Unlearned
+            return learn_factor(x)
+        raise _NeedsPass
 
 
-@dataclass(eq=False)
-class Lessons:
-    """The transforms that the passes so far have taught, by the text of their calls."""
+def learn(
+    nodes: Iterable[Node], table: Table, options: Options, moments: Moments, known: Transforms
+) -> dict[str, Variable]:
+    """Add what a pass summarised to `known`; give the variables that need no more, on `table`."""
 
-    options: Options
-    known: dict[str, Transform] = field(default_factory=dict)
+    def transform(call: Call, name: str, /, *values: Any, **keywords: Any) -> Transform:
+        if call.text not in known:
+            if (rules := moments.get(call.text)) is None:
+                raise _NeedsPass
+            known[call.text] = _from_moments(name, rules, values, keywords)
+        return known[call.text]
 
-    def learn(self, node: Node, witnesses: Table, moments: Moments) -> Variable | None:
-        """Learn what a pass summarised; give the variable on the witnesses, if that is all."""
-
-        def learn(call: Call, name: str, /, *values: Any, **options: Any) -> Transform:
-            if call.text not in self.known:
-                if moments.get(call.text):
-                    transform = _from_moments(name, moments[call.text], values, options)
-                elif call.text in moments or _is_fixed(name, _arguments(name, values, options)):
-                    transform = LEARNERS[name](*values, **options)
-                else:
-                    raise Unlearned
-                self.known[call.text] = transform
-            return self.known[call.text]
-
-        try:
-            return evaluate(
-                node,
-                witnesses,
-                self.options.env,
-                learner=lambda call, name: functools.partial(learn, call, name),
-            )
-        except Unlearned:
-            return None
+    learner = functools.partial(functools.partial, transform)
+    variables = {}
+    for node in nodes:
+        with contextlib.suppress(_NeedsPass):
+            variables[node.text] = evaluate(node, table, options.env, learner=learner)
+    return variables
 
 
 def _arguments(name: str, values: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
@@ -149,24 +146,19 @@ def _arguments(name: str, values: tuple[Any, ...], options: dict[str, Any]) -> d
     return {key: value for key, value in bound.items() if value is not None}
 
 
+def _degree(values: tuple[Any, ...], options: dict[str, Any]) -> int:
+    return learn_poly(*values, **options | {"raw": True}).degree
+
+
 def _columns(values: Any) -> list[Floats]:
     arrays = [numeric(value) for value in values if isinstance(value, PER_ROW)]
     return list(np.column_stack(arrays).T)
 
 
-def _is_fixed(name: str, given: dict[str, Any]) -> bool:
-    """Tell whether the arguments settle the transform, so that any rows would teach the same."""
-    return (
-        not isinstance(given["x"], PER_ROW)
-        or bool(given.get("raw"))
-        or "levels" in given
-        or (name == "cut" and len(vector(given["breaks"])) > 1)
-    )
-
-
-def _check_mergeable(name: str, given: dict[str, Any]) -> None:
+def _needs_rows(name: str, given: dict[str, Any]) -> bool:
+    """Tell whether the arguments leave anything to learn, and refuse what no summary gives."""
     if not isinstance(given["x"], PER_ROW):
-        return
+        return False
     if name not in (*FACTOR_MAKERS, *_BY_RANGE, *_BY_MOMENTS):
         raise LmselError(
             "Exact quantiles of a Dask frame cannot be found in a pass. Write the numbers in the "
@@ -180,24 +172,24 @@ def _check_mergeable(name: str, given: dict[str, Any]) -> None:
                 f"Dask frame. Give them, as in {name}(x, knots = c(1, 2)); "
                 "frame['x'].quantile([...]).compute() approximates them."
             )
+    has_breaks = name == "cut" and len(vector(given["breaks"])) > 1
+    return not (has_breaks or given.get("raw") or "levels" in given)
 
 
 def _from_moments(
     name: str, rules: tuple[Quadrature, ...], values: tuple[Any, ...], options: dict[str, Any]
 ) -> Transform:
+    if not rules:
+        return LEARNERS[name](*values, **options)
+    if name in _STATISTICS:
+        return Statistic(_STATISTICS[name](add_all(rules)))
     if name == "poly":
-        degree = learn_poly(*values, **options | {"raw": True}).degree
+        degree = _degree(values, options)
         return Poly(degree, tuple(Orthogonal(r.points, degree, r.counts) for r in rules))
-    if name not in ("scale", "center"):
-        rule = functools.reduce(Quadrature.__add__, rules)
-        if name in ("np.std", "np.var"):
-            variance = rule.var(ddof=0)
-            return Statistic(variance if name == "np.var" else variance**0.5)
-        return Statistic(getattr(rule, name)())
     given = _arguments(name, values, options)
     centre, spread = given.get("center", True), given.get("scale", name == "scale")
     centres = [rule.mean() for rule in rules] if centre is True else numeric(centre)
     centres = np.broadcast_to(centres, len(rules))
     if spread is True:
-        spread = np.array([rule.sd(c) for rule, c in zip(rules, centres, strict=True)])
+        spread = np.sqrt([rule.var(c) for rule, c in zip(rules, centres, strict=True)])
     return learn_scale(given["x"], centres, spread)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from lmsel.formula.table import Table
 from lmsel.formula.terms import Formula
 from lmsel.formula.transforms import as_factor
 from lmsel.formula.values import Factor
-from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.arrays import Ints
 
 _FEISTEL_ROUNDS = 4
 
@@ -30,18 +30,6 @@ def columns_for(formula: Formula, options: Options, table: Table) -> frozenset[s
     arguments = (a for a in (options.weights, options.subset) if a is not None)
     nodes: list[Node] = [*nodes_in_use(formula), *(expression_of(a, table) for a in arguments)]
     return frozenset(name for node in nodes for name in names_in(node))
-
-
-class FoldRule(Protocol):
-    """Puts each of a sample's rows in a fold."""
-
-    @property
-    def columns(self) -> frozenset[str]: ...
-
-    def labels(self, table: Table) -> tuple[str, ...]:
-        """Give the folds in order, from a table with a row of each."""
-
-    def __call__(self, partition: Partition, rows: Ints) -> Factor: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +44,7 @@ class ColumnFolds:
         return as_factor(evaluate(self.node, table, self.options.env).values)
 
     def labels(self, table: Table) -> tuple[str, ...]:
+        """Give the folds in order, from a table with a row of each."""
         return self._read(table).levels
 
     def __call__(self, partition: Partition, rows: Ints) -> Factor:
@@ -89,6 +78,10 @@ class RandomFolds:
         return Factor(ranks % self.K, self.labels(partition.table))
 
 
+type FoldRule = ColumnFolds | RandomFolds
+"""Gives the fold of each of some rows of a partition."""
+
+
 def shuffle(positions: Ints, count: int, seed: Any) -> Ints:
     """Give some entries of a random permutation of ``range(count)``, without building the rest.
 
@@ -112,73 +105,55 @@ def shuffle(positions: Ints, count: int, seed: Any) -> Ints:
 
 
 @dataclass(frozen=True, eq=False)
-class Complete:
+class CompleteRows:
     """The rows that are complete for a formula, with its outcome."""
 
     formula: Formula
-    teacher: Encoding
+    learned: Encoding
     classes: tuple[str, ...]
     columns: frozenset[str]
 
     @property
-    def root(self) -> Complete:
+    def root(self) -> CompleteRows:
         return self
 
     def __call__(self, partition: Partition) -> Sample:
         return partition.shared(self, lambda: self._read(partition))
 
-    def find(self, partition: Partition) -> tuple[Ints | None, Floats | None]:
-        """Give the complete rows, and the weights."""
-        weights, rows, _ = eligible_rows(partition.table, self.teacher.options)
-        encoding = applied(self.teacher, partition)
-        missing = missing_in(self.formula, encoding, rows, weights, quiet=True)
-        return drop_missing(missing, rows), weights
-
     def _read(self, partition: Partition) -> Sample:
-        encoding = applied(self.teacher, partition)
-        return sample_of(self.formula, encoding, *self.find(partition), self.classes)
+        weights, rows, _ = eligible_rows(partition.table, self.learned.options)
+        encoding = applied(self.learned, partition)
+        missing = missing_in(self.formula, encoding, rows, weights, quiet=True)
+        return sample_of(self.formula, encoding, drop_missing(missing, rows), weights, self.classes)
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
-    """Other rows, cut into folds."""
+class FoldRows:
+    """Of some other rows, those in one fold, or in all the rest."""
 
-    whole: Selection
+    whole: RowFilter
     rule: FoldRule
+    label: str
+    held_out: bool
+
+    @property
+    def root(self) -> CompleteRows:
+        return self.whole.root
 
     @property
     def columns(self) -> frozenset[str]:
         return self.whole.columns | self.rule.columns
 
-    def __call__(self, partition: Partition) -> Factor:
-        return partition.shared(self, lambda: self.rule(partition, self.whole(partition).rows))
-
-
-@dataclass(frozen=True, eq=False)
-class Fold:
-    """The rows of one fold, or of all the others."""
-
-    split: Split
-    label: str
-    held_out: bool
-
-    @property
-    def root(self) -> Complete:
-        return self.split.whole.root
-
-    @property
-    def columns(self) -> frozenset[str]:
-        return self.split.columns
-
     def __call__(self, partition: Partition) -> Sample:
-        whole, folds = self.split.whole(partition), self.split(partition)
+        whole = self.whole(partition)
+        folds = partition.shared((self.whole, self.rule), lambda: self.rule(partition, whole.rows))
         code = folds.levels.index(self.label) if self.label in folds.levels else -1
         return whole.at(whole.rows[(folds.codes == code) == self.held_out])
 
 
-type Selection = Complete | Fold
+type RowFilter = CompleteRows | FoldRows
 
 
-def applied(teacher: Encoding, partition: Partition) -> Encoding:
-    """Give the partition's variables as the teacher encodes them."""
-    return partition.shared(teacher, lambda: Applied(teacher, partition.table))
+def applied(learned: Encoding, partition: Partition) -> Encoding:
+    """Give the partition's variables in an encoding that was learned from the whole frame."""
+    return partition.shared(learned, lambda: Applied(learned, partition.table))

@@ -1,11 +1,9 @@
-"""Small summaries of a partition that add up to what the whole frame would teach."""
+"""Small summaries of a partition that add up to what the whole frame would give."""
 
 import functools
-import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -15,10 +13,11 @@ from lmsel.formula.expressions import Variable
 from lmsel.formula.partitioned.table import ByKey, Partition
 from lmsel.formula.polynomials import Orthogonal
 from lmsel.formula.sample import Sample
-from lmsel.formula.values import MAX_LEVELS, Column, Factor, numeric
+from lmsel.formula.values import Column, Factor, check_level_count, numeric
 from lmsel.numerics.arrays import Floats, Ints
 
 HEAD_ROWS = 64
+_SO_FAR = " in a part of its rows alone"
 
 
 def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -60,61 +59,37 @@ class Quadrature:
             np.append(self.points, other.points), np.append(self.counts, other.counts)
         )
 
-    def sum(self) -> float:
-        return float(self.counts @ self.points)
-
     def mean(self) -> float:
         if not len(self.points):
             raise LmselError("There are no finite values.")
-        return self.sum() / float(self.counts.sum())
+        return float(self.counts @ self.points / self.counts.sum())
 
     def var(self, centre: float | None = None, ddof: int = 1) -> float:
         squares = (self.points - (self.mean() if centre is None else centre)) ** 2
         return float(self.counts @ squares / (self.counts.sum() - ddof))
 
-    def sd(self, centre: float | None = None) -> float:
-        return math.sqrt(self.var(centre))
+
+type Picks = dict[tuple[str, Hashable], tuple[float, int]]
+"""For each level or extreme of each variable, a score and a row that has it. The least wins."""
 
 
-type Claims = dict[tuple[str, Hashable], tuple[float, int]]
-"""For each thing to be shown of a variable, a score and the row that shows it. The least wins."""
-
-
-def claims_of(text: str, column: Column, rows: Ints, *, distinct: bool = False) -> Claims:
-    """Claim the first row of each level or `distinct` number, or else the least and greatest."""
+def pick_rows(text: str, column: Column, rows: Ints) -> Picks:
+    """Pick, from a column's values in `rows`, the first of each level or the least and greatest."""
     if isinstance(column, Factor):
-        firsts = _first_rows(column.codes[rows], rows, text)
-        return {(text, column.levels[code]): (0.0, row) for code, row in firsts if code >= 0}
-    x = numeric(column)[rows]
-    if x.ndim > 1:
-        return {}
-    if distinct:
-        return {(text, value): (0.0, row) for value, row in _first_rows(x, rows, text)}
-    if not (finite := np.isfinite(x)).any():
+        firsts = pd.Series(column.codes, index=rows)[column.codes >= 0].drop_duplicates()
+        check_level_count(len(firsts), text, _SO_FAR)
+        pairs = zip(firsts, firsts.index, strict=True)
+        return {(text, column.levels[code]): (0.0, row) for code, row in pairs}
+    x = numeric(column)
+    if x.ndim > 1 or not (finite := np.isfinite(x)).any():
         return {}
     x, rows = x[finite], rows[finite]
     low, high = x.argmin(), x.argmax()
     return {(text, min): (x[low], int(rows[low])), (text, max): (-x[high], int(rows[high]))}
 
 
-def _first_rows(values: Any, rows: Ints, text: str) -> Iterable[tuple[Any, int]]:
-    firsts = pd.Series(values, index=rows).drop_duplicates().dropna()
-    check_few_levels(len(firsts) - 1, text)  # one may be the code for missing
-    return zip(firsts.tolist(), firsts.index.tolist(), strict=True)
-
-
-def check_few_levels(count: int, text: str) -> None:
-    """Refuse a factor as soon as it is known to be too large."""
-    if count > MAX_LEVELS:
-        raise LmselError(
-            f"{text} has more levels than the limit of {MAX_LEVELS:,}. If it identifies rows, "
-            "leave it out of the formula, as in 'y ~ . - id'. If it holds numbers or dates as "
-            "text, convert it."
-        )
-
-
 @dataclass(frozen=True)
-class Witnesses:
+class Representatives:
     """Rows that show every level and every extreme.
 
     Levels, their order, ranges and the checks on them depend on nothing else, so the in-memory
@@ -122,27 +97,27 @@ class Witnesses:
     """
 
     frame: pd.DataFrame
-    claims: Claims
+    picks: Picks
 
     @classmethod
-    def among(cls, frame: pd.DataFrame, claims: Claims) -> Witnesses:
-        rows = sorted({row for _, row in claims.values()})
+    def among(cls, frame: pd.DataFrame, picks: Picks) -> Representatives:
+        rows = sorted({row for _, row in picks.values()})
         place = {row: position for position, row in enumerate(rows)}
-        kept = {key: (score, place[row]) for key, (score, row) in claims.items()}
+        kept = {key: (score, place[row]) for key, (score, row) in picks.items()}
         return cls(frame.take(rows), kept)
 
-    def __add__(self, other: Witnesses) -> Witnesses:
-        claims = dict(self.claims)
-        for key, (score, row) in other.claims.items():
-            if key not in claims or score < claims[key][0]:
-                claims[key] = score, row + len(self.frame)
-        for text, count in Counter(key[0] for key in claims).most_common(1):
-            check_few_levels(count, text)
-        return Witnesses.among(stack([self.frame, other.frame]), claims)
+    def __add__(self, other: Representatives) -> Representatives:
+        picks = dict(self.picks)
+        for key, (score, row) in other.picks.items():
+            if key not in picks or score < picks[key][0]:
+                picks[key] = score, row + len(self.frame)
+        for text, count in Counter(text for text, _ in picks).most_common(1):
+            check_level_count(count, text, _SO_FAR)
+        return Representatives.among(stack([self.frame, other.frame]), picks)
 
 
 @dataclass(frozen=True)
-class Census:
+class RowCounts:
     """What is known of a set of rows without reading them again."""
 
     sizes: ByKey[int]  # by partition
@@ -150,9 +125,12 @@ class Census:
     log_weight: float
     levels: ByKey[ByKey[float]]  # the weight of each level of each factor
     head: pd.DataFrame
+    incomplete: int = 0  # rows that were left out; the rest say for which variables
+    missing: ByKey[int] = field(default_factory=ByKey)
+    undefined: ByKey[tuple[list[str], int]] = field(default_factory=ByKey)  # first rows, and count
 
     @classmethod
-    def of(cls, partition: Partition, sample: Sample, variables: Iterable[Variable]) -> Census:
+    def of(cls, partition: Partition, sample: Sample, variables: Iterable[Variable]) -> RowCounts:
         rows, weights = sample.rows, sample.outcome.weights
         levels: ByKey[ByKey[float]] = ByKey()
         for node, factor, _ in variables:
@@ -168,14 +146,17 @@ class Census:
             partition.table.frame.take(rows[:HEAD_ROWS]),  # a slice would hold on to the partition
         )
 
-    def __add__(self, other: Census) -> Census:
+    def __add__(self, other: RowCounts) -> RowCounts:
         is_full = len(self.head) == HEAD_ROWS
-        return Census(
+        return RowCounts(
             self.sizes + other.sizes,
             self.total_weight + other.total_weight,
             self.log_weight + other.log_weight,
             self.levels + other.levels,
             self.head if is_full else stack([self.head, other.head]).iloc[:HEAD_ROWS],
+            self.incomplete + other.incomplete,
+            self.missing + other.missing,
+            self.undefined + other.undefined,
         )
 
     @property
