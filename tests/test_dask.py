@@ -536,6 +536,14 @@ class TestCategories:
         frame = partitioned(data, cuts).map_partitions(lambda part: part.astype(types))
         same_fit(*(glm("sick ~ g + k", rows, "binomial") for rows in (frame, data.astype(types))))
 
+    def test_an_identifier_is_refused_as_in_memory_but_a_factor_of_pairs_is_not(self):
+        data = DATA.assign(id=[f"case {i}" for i in range(N)])
+        data["pair"] = data.id.to_numpy()[np.arange(N) // 2]
+        for rows in (partitioned(data), data):
+            with pytest.raises(LmselError, match="'id' looks like an identifier"):
+                lm("v ~ id", rows, weights="k")
+        same_fit(lm("v ~ pair", partitioned(data)), lm("v ~ pair", data))
+
     def test_an_order_that_all_files_declare_is_kept(self, tmp_path):
         data = DATA.astype({"g": pd.CategoricalDtype(["d", "a", "c", "b"])})
         dd.from_pandas(data, npartitions=3).to_parquet(tmp_path)

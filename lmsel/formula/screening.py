@@ -149,10 +149,14 @@ def describe_missing(missing: Mapping[str, Bools] | Mapping[str, int]) -> str:
     return listing(f"{text} ({count:,})" for count, text in counts)
 
 
-def check_factors(encoding: Encoding, nodes: Iterable[Node], *, whole: bool = True) -> None:
+def check_factors(
+    encoding: Encoding,
+    nodes: Iterable[Node],
+    sizes: Mapping[str, Mapping[str, float]] | None = None,
+) -> None:
     """Refuse predictors with one level or too many, and text that is not meant as a factor.
 
-    A table that is not `whole` has rows picked for their levels, so their counts say nothing.
+    `sizes` count the rows of each level of each factor, if the table has only a few of them.
     """
     squares = 0
     for node in nodes:
@@ -161,7 +165,11 @@ def check_factors(encoding: Encoding, nodes: Iterable[Node], *, whole: bool = Tr
             continue
         if isinstance(node, Name) or factor.kind == "text":
             name = node.name if isinstance(node, Name) else node.text
-            check_text(factor, name, encoding.table, encoding.rows if whole else np.arange(0))
+            if sizes is None:
+                counts = factor.counts(slice(None) if encoding.rows is None else encoding.rows)
+            else:
+                counts = np.array([sizes[node.text].get(level, 0) for level in factor.levels])
+            check_text(factor, name, encoding.table, counts)
         levels = encoding.coding(node).levels
         check_level_count(len(levels), node.text)
         squares += len(levels) ** 2  # the size of the factor's contrast matrix

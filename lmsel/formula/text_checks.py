@@ -16,7 +16,7 @@ import pandas as pd
 from lmsel.errors import LmselError, listing, warn
 from lmsel.formula.table import Table
 from lmsel.formula.values import MAX_LEVELS, Factor
-from lmsel.numerics.arrays import Ints
+from lmsel.numerics.arrays import Floats
 
 _FEW = 20  # as many doses, waves or scores are the levels of a designed factor
 _NUMERAL = re.compile(r"(\D*+)(\d++(?:[.,'’\s]\d++)*+(?:e[-+]?\d++)?)(\D*+|\D++\d)")
@@ -27,15 +27,15 @@ _NAME = re.compile(r"(?!nan$|null$|missing$)[^\W\d]{3}[\w ]*")  # "other" is a l
 _SIGNS = str.maketrans("", "", "+-−()., ")
 
 
-def check_text(factor: Factor, name: str, table: Table, rows: Ints | None = None) -> None:
+def check_text(factor: Factor, name: str, table: Table, counts: Floats | None = None) -> None:
     """Refuse a column that is no real factor, and warn of levels that nearly match.
 
-    Only `rows` count towards taking it for an identifier.
+    `counts` are the rows in use of each level, if those are not the table's.
     """
     declared = factor.kind != "text"
     if declared and len(factor.levels) <= _FEW / 2:
         return
-    counts = factor.counts(slice(None) if rows is None else rows)
+    counts = factor.counts(slice(None)) if counts is None else counts
     unshared = bool(2 * (counts == 1).sum() > max(_FEW, counts.sum()))
     held = np.flatnonzero(counts) if declared else np.arange(len(counts))
     levels = [factor.levels[code] for code in held[:: len(held) // MAX_LEVELS + 1]]

@@ -77,7 +77,8 @@ def _sample(
     learned, columns = encoding.detached(formula), columns_for(formula, options, table)
     complete = CompleteRows(formula, learned, within.classes if within else (), columns)
     extremes = complete(Partition(representatives.frame))
-    check_factors(encoding, map(formula.variables.__getitem__, formula.predictors), whole=False)
+    predictors = map(formula.variables.__getitem__, formula.predictors)
+    check_factors(encoding, predictors, counts.level_sizes)
     blanks = {node.text: learned.variable(node) for node in nodes_in_use(formula)}
     return PartitionedSample(
         PartitionedEncoding(table, options, blanks, counts.levels),

@@ -124,6 +124,7 @@ class RowCounts:
     total_weight: float
     log_weight: float
     levels: ByKey[ByKey[float]]  # the weight of each level of each factor
+    level_sizes: ByKey[ByKey[float]]
     head: pd.DataFrame
     incomplete: int = 0  # rows that were left out; the rest say for which variables
     missing: ByKey[int] = field(default_factory=ByKey)
@@ -132,17 +133,14 @@ class RowCounts:
     @classmethod
     def of(cls, partition: Partition, sample: Sample, variables: Iterable[Variable]) -> RowCounts:
         rows, weights = sample.rows, sample.outcome.weights
-        levels: ByKey[ByKey[float]] = ByKey()
-        for node, factor, _ in variables:
-            if isinstance(factor, Factor):
-                totals = factor.counts(rows, None if weights is None else weights[rows]).tolist()
-                pairs = zip(factor.levels, totals, strict=True)
-                levels[node.text] = ByKey((level, total) for level, total in pairs if total)
+        factors = {node.text: x for node, x, _ in variables if isinstance(x, Factor)}
+        sizes = _by_level(factors, rows, None)
         return cls(
             ByKey({partition.number: sample.nobs}),
             sample.total_weight,
             sample.log_weight,
-            levels,
+            sizes if weights is None else _by_level(factors, rows, weights[rows]),
+            sizes,
             partition.table.frame.take(rows[:HEAD_ROWS]),  # a slice would hold on to the partition
         )
 
@@ -153,6 +151,7 @@ class RowCounts:
             self.total_weight + other.total_weight,
             self.log_weight + other.log_weight,
             self.levels + other.levels,
+            self.level_sizes + other.level_sizes,
             self.head if is_full else stack([self.head, other.head]).iloc[:HEAD_ROWS],
             self.incomplete + other.incomplete,
             self.missing + other.missing,
@@ -162,3 +161,13 @@ class RowCounts:
     @property
     def nobs(self) -> int:
         return sum(self.sizes.values())
+
+
+def _by_level(
+    factors: dict[str, Factor], rows: Ints, weights: Floats | None
+) -> ByKey[ByKey[float]]:
+    totals: ByKey[ByKey[float]] = ByKey()
+    for text, factor in factors.items():
+        pairs = zip(factor.levels, factor.counts(rows, weights).tolist(), strict=True)
+        totals[text] = ByKey((level, total) for level, total in pairs if total)
+    return totals
