@@ -1,6 +1,6 @@
 """R-style linear models and model selection."""
 
-from lmsel import datasets
+from lmsel import datasets, pickling  # noqa: F401
 from lmsel.assessment.comparison import compare
 from lmsel.assessment.criteria import AIC, BIC, GCV, LOOCV, AICc, Cp, RCp, extractAIC, optimism
 from lmsel.assessment.cross_validation import cv_glm

@@ -82,7 +82,8 @@ class Progress:
                 smoothing=0,
                 bar_format=layout,
             )
-            self._bar.start_t -= time.monotonic() - self._started
+            if not self._bar.disable:  # as by TQDM_DISABLE=1
+                self._bar.start_t -= time.monotonic() - self._started
         done = min(self.done, self.total) if self.total else self.done
         self._bar.update(done - self._bar.n)
 

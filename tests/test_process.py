@@ -1,6 +1,7 @@
 """lmsel as a guest in a process: threads, the caller's settings, imports and the disk."""
 
 import inspect
+import os
 import pickle
 import random
 import subprocess
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import lmsel
 from lmsel import LmselError, glm, lm
+from lmsel.numerics import threads
 from tests.strategies import plain_frame
 
 DATA = plain_frame(120)
@@ -82,8 +84,8 @@ def process_state():
     )
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_the_callers_settings_are_left_alone(threads):
+@pytest.mark.parametrize("limit", [1, 3])
+def test_the_callers_settings_are_left_alone(limit):
     def refused():
         with pytest.raises(LmselError):
             lm("y ~ log(0 * z)", TALL)
@@ -91,12 +93,107 @@ def test_the_callers_settings_are_left_alone(threads):
     tasks = [*ON_DATA, refused, lambda: lmsel.cv_glm(lm("y ~ x", DATA), K=3)]
     for task in tasks:  # first uses import libraries, which add filters and thread pools
         task()
-    with threadpool_limits(threads), np.errstate(divide="raise", over="raise", invalid="raise"):
+    with threadpool_limits(limit), np.errstate(divide="raise", over="raise", invalid="raise"):
         before = process_state()
         for task in tasks:
             task()
         at_once(tasks)
         assert process_state() == before
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def overlap(observe):
+    """Let one thread's call end during another's. Give what each saw, during and after its own."""
+    fit, first_in, second_in = lm("y ~ x", DATA), threading.Event(), threading.Event()
+
+    def call(entered, wait):
+        seen = []
+
+        def loss(y, mu):
+            entered.set()
+            wait()
+            seen.append(observe())
+            return (y - mu) ** 2
+
+        lmsel.cv_glm(fit, K=2, seed=1, loss=loss)
+        return seen[0]
+
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        first = one.submit(call, first_in, lambda: second_in.wait(60))
+        assert first_in.wait(60)
+        second = other.submit(call, second_in, first.result)
+        during = [first.result(), second.result()]
+        return during, [pool.submit(observe).result() for pool in (one, other)]
+
+
+def test_blas_is_restored_by_whichever_thread_ends_last():
+    with threadpool_limits(3):
+        assert overlap(blas_threads) == ([{1}, {1}], [{3}, {3}])
+
+
+def test_other_threads_can_still_limit_blas():
+    def limited():
+        with threadpool_limits(3):
+            return blas_threads()
+
+    lm("y ~ x", DATA)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(limited).result() == {3}
+
+
+def test_a_blas_with_a_limit_for_each_thread(monkeypatch):
+    class Mkl(threading.local):
+        count = 4
+
+        def get_num_threads(self):
+            return self.count
+
+        def set_num_threads(self, count):
+            self.count = count
+
+    mkl = Mkl()
+    monkeypatch.setattr(threads, "_libraries", lambda per_thread: [mkl] * per_thread)
+    monkeypatch.setattr(threads, "_thread_limit", threads._ThreadLimit())
+    assert overlap(mkl.get_num_threads) == ([1, 1], [4, 4])
+    seen = list(threads.threaded_map(lambda _: (mkl.count, threading.get_ident()), range(9)))
+    assert {count for count, _ in seen} == {1}
+    assert threading.get_ident() not in {thread for _, thread in seen}
+    assert mkl.count == 4
+
+
+def test_n_jobs_in_a_script_with_no_main_guard(tmp_path):
+    script = """
+import os
+import numpy as np
+from lmsel import cv_glm, datasets, lm, nested_cv, step
+lazy import statistics
+lazy from math import sqrt
+
+def loss(y: np.ndarray, mu: np.ndarray) -> np.ndarray:
+    return np.abs(y - mu) * statistics.fmean([1, 1])
+
+def root(x):
+    return x ** sqrt(0.25)
+
+print("started")
+data = datasets.load("diabetes")
+fit = step(lm("y ~ root(bmi) + poly(age, 2) + ltg", data, env={"root": root}))
+for run in (
+    lambda **jobs: cv_glm(fit, K=3, seed=1, loss=loss, **jobs).estimate,
+    lambda **jobs: nested_cv(fit, K=3, repeats=2, seed=1, **jobs).estimate,
+):
+    print(run(n_jobs=2) == run())  # in this order, so that statistics is not yet imported
+where = cv_glm(fit, K=3, n_jobs=2, loss=lambda y, mu: 0 * y + os.getpid())
+print(os.getpid() not in np.round(where._losses_on_all_rows() / fit.nobs))
+"""
+    (tmp_path / "script.py").write_text(script)
+    env = os.environ | {"PYTHONPATH": str(Path(lmsel.__file__).parents[1])}
+    command = [sys.executable, "-W", "error::DeprecationWarning", tmp_path / "script.py"]
+    run = subprocess.run(command, capture_output=True, text=True, env=env)
+    assert (run.stdout.split(), run.stderr) == (["started", "True", "True", "True"], "")
 
 
 def test_kernels_run_where_no_cache_can_be_written():

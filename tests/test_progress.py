@@ -48,6 +48,18 @@ def test_only_slow_work_on_a_terminal_or_in_a_notebook_shows_a_bar(monkeypatch):
     assert "Nested CV" in shown_on(io.StringIO())
 
 
+def test_tqdm_disable_hides_the_bar():
+    script = """
+import sys
+from lmsel import datasets, lm, nested_cv, progress
+progress.DELAY, sys.modules["ipykernel"] = 0, sys
+nested_cv(lm("y ~ bmi", datasets.load("diabetes")), K=3, repeats=2)
+"""
+    env = os.environ | {"TQDM_DISABLE": "1"}
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_ctrl_c_clears_the_bar_and_leaves_the_fit_usable():
     import termios
