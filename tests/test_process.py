@@ -197,7 +197,7 @@ print(os.getpid() not in np.round(where._losses_on_all_rows() / fit.nobs))
 
 
 def test_kernels_run_where_no_cache_can_be_written():
-    from lmsel.numerics.penalised.compiled import kernel
+    from lmsel.numerics.compiled import kernel
 
     scope = {}
     exec("def twice(x): return 2 * x", scope)  # with no file, Numba finds no folder for it either

@@ -2,14 +2,49 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import special
 
 from lmsel.numerics.penalised import updated_cholesky
 from lmsel.numerics.penalised.coordinate_descent import shrink
-from lmsel.numerics.penalised.losses import GlmLoss, SquaredError
+from lmsel.numerics.penalised.losses import SquaredError
 from lmsel.numerics.penalised.path import PathSolver
 from lmsel.numerics.penalised.penalty import Penalty
-from lmsel.numerics.penalised.proximal_newton import Responses
+from lmsel.numerics.penalised.proximal_newton import GlmLoss
 from lmsel.numerics.penalised.ridge import Spectrum
+
+
+class Logistic:
+    has_parameters = False
+
+    def __init__(self, y):
+        self.y = y
+
+    def loss(self, eta):
+        return np.mean(np.logaddexp(0, eta) - self.y * eta, axis=-1)
+
+    def derivatives(self, eta):
+        mu = special.expit(eta)
+        return (self.y - mu) / len(self.y), mu * special.expit(-eta) / len(self.y)
+
+
+class ScaledPseudoHuber:
+    """A likelihood that the package lacks, whose scale is the mean absolute residual."""
+
+    has_parameters, scale = True, 1.0
+
+    def __init__(self, y):
+        self.y = y
+
+    def loss(self, eta):
+        return np.hypot(self.scale, self.y - eta).mean(axis=-1)
+
+    def derivatives(self, eta):
+        root = np.hypot(self.scale, self.y - eta)
+        return (self.y - eta) / root / len(self.y), self.scale**2 / root**3 / len(self.y)
+
+    def retune(self, eta):
+        before, self.scale = self.scale, np.abs(self.y - eta).mean()
+        return abs(self.scale - before) > 1e-9
 
 
 def unit_columns(rng, count, rows, correlation=0.5):
@@ -41,7 +76,7 @@ def test_kkt_conditions_hold_along_the_path(
     weights = rng.choice([0.2, 1.0, 4.0], groups)
     if logistic:
         columns *= rows**0.5
-        loss = GlmLoss(Responses(0, 1.0 * (y > 0), np.full(rows, 1 / rows), 0 * y), 0 * y)
+        loss = GlmLoss(Logistic(y > 0), 0 * y)
     else:
         loss, weights[0] = SquaredError(y), 0
     penalty = Penalty(np.cumsum([0, *sizes]), alpha * weights, (1 - alpha) * weights, 1.0)
@@ -59,6 +94,25 @@ def test_kkt_conditions_hold_along_the_path(
                 assert np.abs(force - weight * slope).max() < 1e-7
             else:
                 assert np.linalg.norm(force) < weight * alpha + 1e-7
+
+
+@pytest.mark.parametrize("count", [5, 130])
+def test_a_likelihoods_own_parameter_is_fitted_at_each_lambda(count):
+    rng = np.random.default_rng(2)
+    columns = unit_columns(rng, count, 80) * 80**0.5
+    datafit = ScaledPseudoHuber(5 * columns[0] + rng.standard_t(2, 80))
+    penalty = Penalty(np.arange(count + 1), np.ones(count), np.zeros(count), 1.0)
+    lams = np.geomspace(0.5, 0.05, 10)
+
+    solver = PathSolver(columns, GlmLoss(datafit, np.zeros(80)), penalty, np.zeros(count))
+    path, converged = solver.solve(lams)
+
+    assert converged.all()
+    for lam, coef in zip(lams, path, strict=True):
+        datafit.retune(coef @ columns)
+        pull = columns @ datafit.derivatives(coef @ columns)[0]
+        assert np.abs(pull).max() < lam + 1e-7
+        assert pull[coef != 0] == pytest.approx(lam * np.sign(coef[coef != 0]), abs=1e-7)
 
 
 @given(st.floats(0.01, 10), st.floats(0.01, 10), st.sampled_from([0.1, 0.5, 0.99, 1.0, 1.01, 2.5]))

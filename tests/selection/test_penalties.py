@@ -25,7 +25,7 @@ from lmsel import (
     ridge,
 )
 from lmsel.formula.design import Design
-from lmsel.numerics.penalised import losses as penalised_losses
+from lmsel.numerics.penalised import proximal_newton
 from tests.reference import load_reference
 
 GLMNET = load_reference("penalties")
@@ -418,7 +418,7 @@ def test_nothing_to_fit(fitter):
 
 
 def test_failure_to_converge_is_never_silent(monkeypatch, sets):
-    monkeypatch.setattr(penalised_losses, "MAX_STEPS", 1)
+    monkeypatch.setattr(proximal_newton, "MAX_STEPS", 1)
     with pytest.warns(LmselWarning, match="did not converge at lam = 0.01"):
         fit = lasso("r ~ .", sets["nodal"], family="binomial", lam=0.01)
     assert not fit.converged

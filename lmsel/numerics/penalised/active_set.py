@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.compiled import add_multiple, dot, inner
 from lmsel.numerics.penalised import updated_cholesky
-from lmsel.numerics.penalised.compiled import add_multiple, dot, inner
 from lmsel.numerics.penalised.penalty import Penalty
 from lmsel.numerics.penalised.quadratic import Quadratic, product
 

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from lmsel.numerics.arrays import Bools, Floats
+from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.compiled import add_multiple, inner, kernel
 from lmsel.numerics.penalised.active_set import Preconditioner, newton_step
-from lmsel.numerics.penalised.compiled import add_multiple, inner, kernel
 from lmsel.numerics.penalised.penalty import Penalty
 from lmsel.numerics.penalised.quadratic import Quadratic, product
 
@@ -87,38 +87,68 @@ def _sweep(
 
 
 @kernel
-def descend(
-    loss: Quadratic,
-    penalty: Penalty,
+def _descend(
+    vectors: Floats,
+    gram: bool,
+    slopes: Floats,
+    starts: Floats,
+    penalty_fields: tuple[Ints, Floats, Floats, float],
     lams: Floats,
-    start: Floats,
-    factor: Preconditioner,
+    factor_fields: tuple[Floats, Ints, Ints],
     tolerance: float,
-) -> tuple[Floats, Bools]:
-    """Give a row of coefficients for each λ, and whether it met the tolerance on the gradient.
-
-    The loss is that of a move from `start`.
-    """
-    path, converged = np.empty((len(lams), len(start))), np.empty(len(lams), np.bool_)
-    coef, image = np.zeros(len(start)), np.zeros(loss.vectors.shape[1])
-    add_multiple(coef, 1.0, start)
+    forcing: float,
+    path: Floats,
+    lengths: Floats,
+) -> None:
+    penalty, factor = Penalty(*penalty_fields), Preconditioner(*factor_fields)
+    image, diagonal = np.zeros(vectors.shape[2]), np.zeros(path.shape[1])
     for k in range(len(lams)):
-        converged[k] = False
+        own, coef = min(k, len(starts) - 1), path[k]
+        add_multiple(coef, 1.0, starts[k] if own == k else path[k - 1])
+        if own == k:
+            image = np.zeros(len(image))
+            for j in range(len(coef)):
+                diagonal[j] = product(vectors[k], gram, j, vectors[k, j])
+        loss = Quadratic(vectors[own], gram, diagonal, slopes[own])
         for round_ in range(MAX_ROUNDS):
             while newton_step(loss, penalty, lams[k], coef, image, factor, tolerance):
                 pass
+            noise = squares = 0.0
+            for j in range(len(coef)):
+                noise += 1e-15 * abs(coef[j]) * diagonal[j]
+                squares += (coef[j] - starts[own, j]) ** 2 * diagonal[j]
+            moved, enough = False, max(tolerance, noise, forcing * math.sqrt(squares))
             # Newton's method has settled the support, so look outside it first. The inside has
             # its turn when nothing enters, and in every round of a solve that drags on.
-            moved, noise = False, 0.0
-            for j in range(len(coef)):
-                noise += 1e-15 * abs(coef[j]) * loss.diagonal[j]
-            attainable = noise if noise > tolerance else tolerance
             for side in range(2):
                 if not moved or round_ > 5:
-                    moved |= _sweep(loss, penalty, lams[k], coef, image, attainable, side == 1)
+                    moved |= _sweep(loss, penalty, lams[k], coef, image, enough, side == 1)
             if not moved:
-                converged[k] = True
+                lengths[k] = math.sqrt(squares)
                 break
-        for j in range(len(coef)):
-            path[k, j] = coef[j]
-    return path, converged
+
+
+def descend(
+    vectors: Floats,
+    gram: bool,
+    slopes: Floats,
+    starts: Floats,
+    penalty: Penalty,
+    lams: Floats,
+    factor: Preconditioner,
+    tolerance: float,
+    forcing: float = 0.0,
+) -> tuple[Floats, Floats]:
+    """Give a row of coefficients for each λ, and the length of its move, or NaN for a failure.
+
+    Each λ has its own `Quadratic` and start, stacked along the first axis. Or there is one of
+    each, and every solve goes on from the one before. The gradient is brought within `tolerance`,
+    or within `forcing` times the move's length.
+    """
+    found = np.zeros((len(lams), starts.shape[1])), np.full(len(lams), np.nan)
+    vectors, slopes, starts, lams = map(np.ascontiguousarray, (vectors, slopes, starts, lams))
+    # Numba is several times as slow to read a named tuple as a plain one.
+    _descend(
+        vectors, gram, slopes, starts, (*penalty,), lams, (*factor,), tolerance, forcing, *found
+    )
+    return found

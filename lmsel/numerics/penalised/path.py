@@ -30,9 +30,8 @@ class PathSolver:
         self._null = start.copy()
         if len(free):
             factor = Preconditioner.empty(len(free))
-            self._null[free] = loss.minimise(columns[free], part, np.zeros(1), start[free], factor)[
-                0
-            ]
+            fitted, _ = loss.minimise(columns[free], part, np.zeros(1), start[free], factor)
+            self._null[free] = fitted
         self.gradient = columns @ loss.residuals(self._null[free] @ columns[free])
 
     def solve(self, lams: Floats) -> tuple[Floats, Bools]:
@@ -54,7 +53,7 @@ class PathSolver:
         room = np.empty_like(self._columns)  # Reused, as fresh memory costs more than the copy.
         index: Ints = np.zeros(0, np.int64)
         while done < len(lams):
-            batch = lams[done : done + _BATCH]
+            batch = lams[done : done + (1 if loss.has_parameters else _BATCH)]
             members = factor.members[: factor.counts[0]]
             forecast = gradient + trend * (batch[-1] - lam)
             working = missed | _likely(penalty, batch[-1], coef, forecast, index[members])

@@ -34,6 +34,15 @@ class Penalty(NamedTuple):
             return np.abs(vectors)
         return np.sqrt(np.add.reduceat(vectors**2, self.starts[:-1], axis=-1))
 
+    def cost(self, coefs: Floats) -> Floats:
+        """Give the penalty on each row of `coefs`."""
+        norms = self.norms(coefs)
+        return norms**self.q @ self.power / self.q + norms**2 @ self.square / 2
+
+    def tangent(self, coef: Floats) -> Penalty:
+        """Give the lasso penalty that touches a concave one at `coef`, and keeps its zeros."""
+        return self._replace(power=self.power * (np.abs(coef) + 1e-100) ** (self.q - 1), q=1.0)
+
     def select(self, groups: Bools) -> tuple[Penalty, Ints]:
         """Give the penalty on some groups, and the positions of their coefficients."""
         sizes = self.sizes

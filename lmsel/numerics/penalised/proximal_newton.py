@@ -1,249 +1,205 @@
-"""Minimise a deviance plus a penalty, by solving a sequence of penalised quadratic models.
+"""Minimise a convex likelihood plus a penalty, by a sequence of penalised quadratic models.
 
-A path takes hundreds of short steps, so the whole loop is compiled, and with it the few families
-whose deviance is convex. The Hessian costs most: it is kept, and corrected, while it serves.
+A path takes hundreds of short steps, too many to pay for Python at each. So a batch of λ steps
+together, with one call of the likelihood, two matrix products and one call of the kernel. Hessians
+cost most, so few are computed: the rest are interpolated along the batch, and corrected by BFGS.
 """
 
 import math
-from typing import NamedTuple
+from typing import Protocol
 
 import numpy as np
 
-from lmsel.numerics.arrays import Bools, Floats
+from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.penalised.active_set import Preconditioner
-from lmsel.numerics.penalised.compiled import add_multiple, dot, inner, kernel
 from lmsel.numerics.penalised.coordinate_descent import descend
+from lmsel.numerics.penalised.losses import GRADIENT_TOLERANCE
 from lmsel.numerics.penalised.penalty import Penalty
-from lmsel.numerics.penalised.quadratic import Quadratic
 
-MODELS = ("binomial logit", "poisson log", "binomial probit", "binomial cloglog", "Gamma log")
+MAX_STEPS = 200
 _STEP_TOLERANCE = 1e-7
-_SLOW = 0.4  # A step this large beside the last one calls for a new Hessian.
+_SLOW = 0.5  # A step this large beside the last one calls for new Hessians.
+_FORCING = 1e-3  # A quadratic model is solved to this share of the step's length.
 _BLOCK_ROWS = 1024
+_BATCH = 8
+_BATCH_CELLS = 2**17  # Small data takes more λ at a time.
+_CHEAP = 2**18  # Hessians that take so many multiplications in all are not worth saving.
 
 
-class Responses(NamedTuple):
-    """What the loss, half the weighted mean deviance, needs of the rows."""
+class Datafit(Protocol):
+    """A convex loss of the predictor `eta`, which has no offset and is of shape (n,) or (m, n)."""
 
-    model: int  # A position in MODELS.
-    y: Floats
-    shares: Floats
-    offset: Floats
+    @property
+    def has_parameters(self) -> bool:
+        """Whether `retune` can ever change the loss."""
 
+    def loss(self, eta: Floats) -> Floats:
+        """Give half the weighted mean deviance of each predictor, up to a constant, or infinity."""
 
-@inner
-def _normal_tail(z: float) -> tuple[float, float]:
-    """Give −log Φ(z) and φ(z) / Φ(z), also where Φ underflows."""
-    log_density = -z * z / 2 - math.log(2 * math.pi) / 2
-    if z < -37:
-        ratio = -z - 1 / z
-        return math.log(ratio) - log_density, ratio
-    mass = math.erfc(-z / math.sqrt(2)) / 2
-    return -math.log(mass), math.exp(log_density) / mass
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Give minus the first derivative, and the second, by each element of `eta`."""
+
+    def retune(self, eta: Floats) -> bool:
+        """Estimate the likelihood's own parameters at one predictor; say whether they moved."""
 
 
-@inner
-def _row(model: int, y: float, eta: float, with_loss: bool) -> tuple[float, float, float]:
-    """Give one row's loss up to a constant, minus its slope, and its information."""
-    if model == 0:
-        small = math.exp(-abs(eta))
-        mu = (1.0 if eta > 0 else small) / (1 + small)
-        loss = (abs(eta) + eta) / 2 + math.log1p(small) - y * eta if with_loss else 0.0
-        return loss, y - mu, mu * (1 - mu)
-    if model == 1:
-        mu = math.exp(eta)
-        return mu - y * eta, y - mu, mu
-    if model == 4:
-        ratio = y * math.exp(-eta)
-        return ratio + eta, ratio - 1, ratio
-    if model == 2:
-        (hit, up), (miss, down) = _normal_tail(eta), _normal_tail(-eta)
-        up_bend, down_bend = up * (up + eta), down * (down - eta)
-    else:
-        rate = math.exp(eta if eta < 300 else 300.0) + 1e-300
-        mu = -math.expm1(-rate)
-        hit, up = -math.log(mu), rate * math.exp(-rate) / mu
-        up_bend, miss, down, down_bend = up * (up + rate - 1), rate, rate, rate
-    rest = 1 - y
-    return y * hit + rest * miss, y * up - rest * down, y * up_bend + rest * down_bend
+class GlmLoss:
+    """A datafit, for columns of unit variance. `start` is a first predictor."""
+
+    def __init__(self, datafit: Datafit, start: Floats) -> None:
+        self._datafit, self.has_parameters = datafit, datafit.has_parameters
+        self.curvature = float(_floored(start, *datafit.derivatives(start)).sum())
+        self.tolerance = GRADIENT_TOLERANCE * math.sqrt(self.curvature)
+
+    def residuals(self, predictor: Floats) -> Floats:
+        return self._datafit.derivatives(predictor)[0]
+
+    @np.errstate(all="ignore")  # A step that overflows is refused like any other bad one.
+    def minimise(
+        self, columns: Floats, penalty: Penalty, lams: Floats, start: Floats, factor: Preconditioner
+    ) -> tuple[Floats, Bools]:
+        newton = _Newton(self._datafit, columns, penalty, factor, self.tolerance)
+        path, converged = np.empty((len(lams), len(start))), np.zeros(len(lams), bool)
+        # Where the penalty is not convex, the route settles which optimum is found.
+        alone = self.has_parameters or penalty.q < 1 or not newton.gram
+        size = 1 if alone else max(_BATCH, _BATCH_CELLS // columns.size)
+        for first in range(0, len(lams), size):
+            batch = slice(first, first + size)
+            for _ in range(MAX_STEPS):
+                path[batch], solved = newton.solve(lams[batch], start)
+                start = path[batch][-1]
+                if not (self.has_parameters and self._datafit.retune(start @ columns)):
+                    converged[batch] = solved
+                    break
+        return path, converged
 
 
-@inner
-def _evaluate(
-    responses: Responses, predictor: Floats, with_loss: bool
-) -> tuple[float, Floats, Floats]:
-    """Give the loss, if it is wanted, and each row's weighted score and information."""
-    model, y, shares, offset = responses
-    total, score, information = 0.0, np.empty(len(y)), np.empty(len(y))
-    for i in range(len(y)):
-        loss, slope, curvature = _row(model, y[i], predictor[i] + offset[i], with_loss)
-        # A badly fitted row with no curvature would leave the model without a minimum.
-        floor = abs(slope) / (10 + 10 * abs(predictor[i]))
-        total += shares[i] * loss
-        score[i] = shares[i] * slope
-        information[i] = shares[i] * (curvature if curvature > floor else floor)
-    return total, score, information
+class _Newton:
+    """Damped quasi-Newton steps for batches of λ. Arrays have a row for each λ still unsolved."""
 
+    def __init__(
+        self,
+        datafit: Datafit,
+        columns: Floats,
+        penalty: Penalty,
+        factor: Preconditioner,
+        tolerance: float,
+    ) -> None:
+        self._datafit, self._columns, self._penalty = datafit, columns, penalty
+        self._factor, self._tolerance = factor, tolerance
+        self._extremes = np.maximum(columns.max(axis=1), -columns.min(axis=1))
+        self._last: Floats | None = None  # The Hessian that the next batch starts with.
+        self.gram = len(columns) <= columns.shape[1]
 
-@kernel
-def derivatives(responses: Responses, predictor: Floats) -> tuple[Floats, Floats]:
-    """Give each row's weighted score and information."""
-    _, score, information = _evaluate(responses, predictor, False)
-    return score, information
-
-
-class _Iterate(NamedTuple):
-    coef: Floats
-    predictor: Floats
-    information: Floats
-    slope: Floats
-
-
-@inner
-def _point(columns: Floats, responses: Responses, coef: Floats) -> _Iterate:
-    predictor, slope = np.zeros(columns.shape[1]), np.zeros(len(coef))
-    for j in range(len(coef)):
-        if coef[j] != 0:
-            add_multiple(predictor, coef[j], columns[j])
-    _, score, information = _evaluate(responses, predictor, False)
-    for j in range(len(coef) - 1, -1, -1):  # Backwards, to meet the columns still in the cache.
-        slope[j] = dot(columns[j], score)
-    return _Iterate(coef, predictor, information, slope)
-
-
-@inner
-def _model(columns: Floats, point: _Iterate) -> Quadratic:
-    count, rows = columns.shape
-    gram = 4 * count <= rows
-    vectors, diagonal = np.zeros((count if gram else 0, count)), np.zeros(count)
-    for first in range(0, rows, _BLOCK_ROWS if gram else rows):
-        length = _BLOCK_ROWS if gram and rows - first > _BLOCK_ROWS else rows - first
-        block, root = np.empty((count, length)), np.empty(length)
-        for i in range(length):
-            root[i] = math.sqrt(point.information[first + i])
-        for j in range(count):
-            source, target = columns[j, first:], block[j]
-            for i in range(length):
-                target[i] = source[i] * root[i]
-            diagonal[j] += dot(target, target)
-        if not gram:
-            return Quadratic(block, gram, diagonal, point.slope)
-        products = np.dot(block, block.T)
-        for j in range(count):
-            add_multiple(vectors[j], 1.0, products[j])
-    return Quadratic(vectors, gram, diagonal, point.slope)
-
-
-@inner
-def _correct(model: Quadratic, step: Floats, turn: Floats) -> None:
-    """Update the Hessian, by the BFGS formula, for the `turn` that a step gave the gradient."""
-    H, expected = model.vectors, np.empty(len(step))
-    for j in range(len(step)):
-        expected[j] = dot(H[j], step)
-    seen, foreseen = dot(turn, step), dot(expected, step)
-    if seen > 0.1 * foreseen > 0:
-        for j in range(len(step)):
-            add_multiple(H[j], turn[j] / seen, turn)
-            add_multiple(H[j], -expected[j] / foreseen, expected)
-            model.diagonal[j] = H[j, j]
-
-
-@inner
-def _cost(penalty: Penalty, coef: Floats) -> float:
-    starts, power, square, q = penalty
-    total = 0.0
-    for g in range(len(power)):
-        own = coef[starts[g] : starts[g + 1]]
-        squares = dot(own, own)
-        total += power[g] * squares ** (q / 2) / q + square[g] * squares / 2 if squares else 0.0
-    return total
-
-
-@inner
-def _tangent(penalty: Penalty, coef: Floats) -> Penalty:
-    """Give the lasso penalty that touches a concave one at `coef`, and keeps its zeros."""
-    power = np.empty(len(coef))
-    for j in range(len(coef)):
-        power[j] = penalty.power[j] * (abs(coef[j]) + 1e-100) ** (penalty.q - 1)
-    return Penalty(penalty.starts, power, penalty.square, 1.0)
-
-
-@inner
-def _forecast(lams: Floats, path: Floats, k: int) -> Floats:
-    """Carry the path's last move on to λ number k, which saves about one step."""
-    last: Floats = path[k - 1]
-    if k < 2 or not lams[k] * lams[k - 2] > 0.9 * lams[k - 1] ** 2:
-        return last
-    ahead = np.empty(path.shape[1])
-    for j in range(len(ahead)):
-        ahead[j] = 2 * last[j] - path[k - 2, j]
-        if ahead[j] != 0 and not ahead[j] * last[j] > 0:
-            return last
-    return ahead
-
-
-@kernel
-def follow(
-    columns: Floats,
-    responses: Responses,
-    penalty: Penalty,
-    lams: Floats,
-    start: Floats,
-    factor: Preconditioner,
-    tolerance: float,
-    max_steps: int,
-) -> tuple[Floats, Bools]:
-    """Give a row of coefficients for each λ, and whether it converged."""
-    size, convex = len(start), penalty.q >= 1
-    path, converged = np.zeros((len(lams), size)), np.empty(len(lams), np.bool_)
-    point = _point(columns, responses, start)
-    model, spent = _model(columns, point), False
-    for k in range(len(lams)):
-        lam, damping, previous, fresh = lams[k], 1.0, math.inf, k == 0
-        if k:
-            start = _forecast(lams, path, k) if convex else path[k - 1]
-            point = _point(columns, responses, start)
-        converged[k], coef = False, start
-        for steps in range(max_steps):
-            if spent or not (model.gram or fresh):
-                model, spent, fresh = _model(columns, point), False, True
+    def solve(self, lams: Floats, start: Floats) -> tuple[Floats, Bools]:
+        """Give the coefficients for each λ, all reached from `start`, and whether it converged."""
+        path, converged = np.empty((len(lams), len(start))), np.zeros(len(lams), bool)
+        left, damping = np.arange(len(lams)), np.ones(len(lams))
+        coefs, previous = start[None], np.full(len(lams), np.inf)
+        slopes, rows = self._evaluate(coefs)
+        fresh = self._last is None
+        H = self._hessians(rows, [0]) if self._last is None else self._last
+        cheap = _CHEAP // (len(start) * self._columns.size)
+        for steps in range(MAX_STEPS):
+            # Under q < 1 the model may keep offering a jump that the likelihood refuses.
+            penalty = self._penalty
+            penalty = penalty if penalty.q >= 1 or steps < 15 else penalty.tangent(coefs[0])
             # Dividing all else by the damping is the same as multiplying the Hessian.
-            slope, weight = np.zeros(size), np.zeros(1)
-            add_multiple(slope, 1 / damping, point.slope)
-            weight[0] = lam / damping
-            loss = Quadratic(model.vectors, model.gram, model.diagonal, slope)
-            # Under q < 1 the model may keep offering a jump that the deviance refuses.
-            local = penalty if convex or steps < 15 else _tangent(penalty, coef)
-            found, solved = descend(loss, local, weight, coef, factor, tolerance / damping)
-            if fresh and not solved[0]:
+            pulls, tolerance = slopes / damping[: len(coefs), None], self._tolerance / damping.max()
+            found, length = descend(
+                H,
+                self.gram,
+                pulls,
+                coefs,
+                penalty,
+                lams / damping,
+                self._factor,
+                tolerance,
+                _FORCING,
+            )
+            length *= damping
+            path[left], converged[left] = found, length <= _STEP_TOLERANCE
+            going = length > _STEP_TOLERANCE if fresh else ~converged[left]
+            if self.gram and left[-1] == len(path) - 1:
+                self._last = H[-1:]
+            if not going.any():
                 break
-            step, turn, length = np.empty(size), np.empty(size), 0.0
-            for j in range(size):
-                step[j] = found[0, j] - coef[j]
-                length += step[j] * step[j] * model.diagonal[j]
-            length = damping * math.sqrt(length)
-            if length <= _STEP_TOLERANCE:
-                converged[k], coef = solved[0], found[0]
-                break
+            own = np.flatnonzero(going).clip(max=len(coefs) - 1)
+            coefs, slopes = coefs[own], slopes[own]
+            left, lams, found = left[going], lams[going], found[going]
+            length, previous, damping = length[going], previous[going], damping[going]
+            ahead, rows = self._evaluate(found)
+            refused = ~self._descends(lams, coefs, found, slopes, ahead)
+            if refused.any():
+                path[left[refused]] = found[refused] = coefs[refused]
+                ahead, rows = self._evaluate(found)
+            slow = bool((refused | ~(length <= _SLOW * previous)).any())
+            if fresh := slow or not self.gram or (cheap > 0 and steps < 2):
+                knots = np.linspace(0.5, len(left) - 0.5, min(max(cheap, 2), len(left))).astype(int)
+                H = _interpolated(self._hessians(rows, knots), len(left))
+            elif not steps and len(left) > 1:
+                H = _interpolated(np.concatenate([H, self._hessians(rows, [-1])]), len(left))
+            else:
+                H = _corrected(H[own], found - coefs, slopes - ahead)
+            coefs, slopes, previous = found, ahead, length
+            damping = np.where(refused, 3 * damping, np.maximum(damping / 3, 1))
+        return path, converged
 
-            trial, far = _point(columns, responses, found[0]), False
-            for i in range(len(point.predictor)):
-                far |= not abs(trial.predictor[i] - point.predictor[i]) < 1
-            # For a short step the trapezoid rule is cheaper than two losses, and rounds less.
-            change = -(dot(point.slope, step) + dot(trial.slope, step)) / 2
-            if far:
-                change = _evaluate(responses, trial.predictor, True)[0]
-                change -= _evaluate(responses, point.predictor, True)[0]
-            cost = lam * _cost(penalty, coef)
-            if not change + lam * _cost(penalty, trial.coef) - cost <= 1e-14 * cost:
-                spent, damping = not fresh, 3 * damping if fresh else damping
-                continue
-            spent = length > _SLOW * previous
-            if model.gram and not spent:
-                for j in range(size):
-                    turn[j] = point.slope[j] - trial.slope[j]
-                _correct(model, step, turn)
-            point, coef, previous, fresh = trial, trial.coef, length, False
-            damping = damping / 3 if damping > 3 else 1.0
-        add_multiple(path[k], 1.0, coef)
-    return path, converged
+    def _evaluate(self, coefs: Floats) -> tuple[Floats, tuple[Floats, ...]]:
+        """Give minus the gradients, and each row's predictor, score and curvature."""
+        eta = coefs @ self._columns
+        score, curvature = self._datafit.derivatives(eta)
+        return score @ self._columns.T, (eta, score, curvature)
+
+    def _hessians(self, rows: tuple[Floats, ...], which: Ints | list[int]) -> Floats:
+        """Give the `vectors` of the quadratic models at some λ of the batch."""
+        columns = self._columns
+        roots = np.sqrt(_floored(*(values[which] for values in rows)))[:, None]
+        if not self.gram:
+            return columns * roots
+        H = np.zeros((len(roots), len(columns), len(columns)))
+        for first in range(0, columns.shape[1], _BLOCK_ROWS):
+            part = slice(first, first + _BLOCK_ROWS)
+            block = columns[:, part] * roots[..., part]
+            H += block @ block.mT
+        return H
+
+    def _descends(
+        self, lams: Floats, coefs: Floats, found: Floats, slopes: Floats, ahead: Floats
+    ) -> Bools:
+        """Tell which of the steps from `coefs` to `found` lower the objective."""
+        cost, step = self._penalty.cost, found - coefs
+        allowed = lams * (cost(coefs) * (1 + 1e-14) - cost(found))
+        # By convexity, the loss has risen by at most its slope at the end of the step. For a
+        # short step the trapezoid rule will do: it is cheaper than two losses, and rounds less.
+        most = -np.vecdot(ahead, step)
+        change = (most - np.vecdot(slopes, step)) / 2
+        if (far := ~(most <= allowed) & (np.abs(step) @ self._extremes > 1)).any():
+            before, after = (self._datafit.loss(at[far] @ self._columns) for at in (coefs, found))
+            change[far] = after - before - 1e-15 * np.abs(before)
+        return np.asarray(change <= allowed)
+
+
+def _interpolated(H: Floats, count: int) -> Floats:
+    """Give `count` Hessians, evenly spaced along the broken line through those in `H`."""
+    if len(H) == count:
+        return H
+    places = np.arange(count)[:, None] * ((len(H) - 1) / max(count - 1, 1))
+    shares = np.maximum(1 - np.abs(places - np.arange(len(H))), 0)
+    return np.reshape(shares @ H.reshape(len(H), -1), (count, *H.shape[1:]))
+
+
+def _corrected(H: Floats, steps: Floats, turns: Floats) -> Floats:
+    """Update each Hessian, by the BFGS formula, for the turn that a step gave the gradient."""
+    expected = np.matvec(H, steps)
+    seen, foreseen = np.vecdot(turns, steps), np.vecdot(expected, steps)
+    sound = (seen > 0.1 * foreseen) & (foreseen > 0)
+    pairs = np.stack([turns, expected], axis=1)
+    weights = np.where(sound, [1 / seen, -1 / foreseen], 0).T
+    H += pairs.mT @ (pairs * weights[..., None])
+    return H
+
+
+def _floored(eta: Floats, score: Floats, curvature: Floats) -> Floats:
+    """Give a badly fitted row some curvature, without which a model might have no minimum."""
+    return np.asarray(np.maximum(curvature, np.abs(score) / (10 + 10 * np.abs(eta))))

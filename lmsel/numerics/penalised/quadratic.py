@@ -9,7 +9,7 @@ values, and H is never formed, which suits wide data.
 from typing import NamedTuple
 
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.penalised.compiled import dot, inner
+from lmsel.numerics.compiled import dot, inner
 
 
 class Quadratic(NamedTuple):

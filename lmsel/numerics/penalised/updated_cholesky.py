@@ -7,7 +7,7 @@ loop runs along one.
 import math
 
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.penalised.compiled import add_multiple, dot, inner
+from lmsel.numerics.compiled import add_multiple, dot, inner
 
 
 @inner

@@ -117,8 +117,6 @@ class Dive:
         )
         self._limit = np.full(int(weight.sum()) + 1, np.inf)
         self._walk = kernel.new_walk(self._tree, len(self._inverse.total), spare, board.nbest)
-        if inverse is not None:
-            kernel.price_terms(self._tree, self._inverse, self._walk, 0)
 
     def _least_loss(self, row: Ints) -> float:
         level, term = row[kernel.N_DROPPED], row[kernel.TERM]

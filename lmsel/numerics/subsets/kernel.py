@@ -12,13 +12,12 @@ builds the allowance for rounding into the matrices), and the models that might 
 their size are handed back to be scored exactly.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lmsel.numerics.arrays import Bools, Floats, Ints
-from lmsel.numerics.penalised.compiled import cached
+from lmsel.numerics.compiled import inner, kernel
 
 FREE, FIXED, DROPPED = 0, 1, 2
 # Why `explore` returned.
@@ -31,13 +30,6 @@ BOTTOM, TOP, TRAIL, FACTORED, FOUND = range(5)
 INDEX_MASK = 0xFFFF
 # The search pauses when it has this many models to hand back.
 FOUND_ROOM = 512
-
-
-def _compiled[Function: Callable[..., Any]](function: Function) -> Function:
-    # Sums may be reordered, which the allowance for rounding covers; infinities must be respected.
-    # Nothing here allocates, and counting references to arrays would take a third of the time.
-    options = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False}
-    return cached(function, **options)
 
 
 class Cholesky(NamedTuple):
@@ -84,37 +76,38 @@ class Walk(NamedTuple):
     found_rss: Floats
 
 
-@_compiled
+@inner
 def _eliminate(factor: Cholesky, level: int, column: int) -> None:
     """Add the row for `column` to a factor that has `level` rows."""
+    # A view of a row would cost a count of references, which is slow beside these short loops.
     matrix, rows, diagonal, border, total = factor
     width = matrix.shape[1]
-    row = rows[level]
-    for i in range(width):
-        row[i] = matrix[column, i]
-    # Four rows at a time, since the loop is bound by its stores.
-    for k in range(0, level - 3, 4):
-        a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
-        wa, wb, wc, wd = a[column], b[column], c[column], d[column]
-        for i in range(width):
-            row[i] -= wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
-    for k in range(level - level % 4, level):
-        wa = rows[k, column]
-        for i in range(width):
-            row[i] -= wa * rows[k, i]
     scale = 1.0 / np.sqrt(diagonal[level, column])
     step = border[level, column] * scale
     total[level + 1] = total[level] + step * step
     for i in range(width):
-        row[i] *= scale
+        rows[level, i] = matrix[column, i]
+    # Four rows at a time, since the loop is bound by its stores.
+    for k in range(0, level - 3, 4):
+        a, b, c, d = rows[k, column], rows[k + 1, column], rows[k + 2, column], rows[k + 3, column]
+        for i in range(width):
+            rows[level, i] -= (
+                a * rows[k, i] + b * rows[k + 1, i] + c * rows[k + 2, i] + d * rows[k + 3, i]
+            )
+    for k in range(level - level % 4, level):
+        a = rows[k, column]
+        for i in range(width):
+            rows[level, i] -= a * rows[k, i]
     for i in range(width):
-        diagonal[level + 1, i] = diagonal[level, i] - row[i] * row[i]
+        rows[level, i] *= scale
     for i in range(width):
-        border[level + 1, i] = border[level, i] - row[i] * step
+        diagonal[level + 1, i] = diagonal[level, i] - rows[level, i] ** 2
+    for i in range(width):
+        border[level + 1, i] = border[level, i] - rows[level, i] * step
 
 
-@_compiled
-def price_terms(tree: Tree, inverse: Cholesky, walk: Walk, level: int) -> int:
+@inner
+def _price_terms(tree: Tree, inverse: Cholesky, walk: Walk, level: int) -> int:
     """Work out what dropping each free term would add to the RSS. Give the work that it took."""
     work = 0
     start, curvature = tree.start, tree.curvature
@@ -147,7 +140,7 @@ def price_terms(tree: Tree, inverse: Cholesky, walk: Walk, level: int) -> int:
     return work
 
 
-@_compiled
+@inner
 def _decide(tree: Tree, walk: Walk, term: int, status: int, decided: int) -> int:
     """Fix a term with its margins, or drop it with its dependants. Give the trail's new length."""
     side = 2 * term + (status == DROPPED)
@@ -159,7 +152,7 @@ def _decide(tree: Tree, walk: Walk, term: int, status: int, decided: int) -> int
     return decided
 
 
-@_compiled
+@inner
 def _report(tree: Tree, walk: Walk, limit: Floats, extra: int, size: int, rss: float) -> None:
     """Hand back the fixed terms, plus `extra` unless it is -1, and tighten the size's limit."""
     if extra >= 0:
@@ -178,28 +171,17 @@ def _report(tree: Tree, walk: Walk, limit: Floats, extra: int, size: int, rss: f
     limit[size] = min(limit[size], walk.record[size, -1])
 
 
-@_compiled
-def _score(
-    tree: Tree, gram: Cholesky, walk: Walk, limit: Floats, level: int, size: int, target: int
-) -> None:
-    """Score the models of size `target`: the fixed terms, or those and one more column."""
-    own = tree.ceiling - gram.total[level]
-    if target == size:
-        if own <= limit[size]:
-            _report(tree, walk, limit, -1, size, own)
-        return
-    need, hits = own - limit[target], 0
-    for t in range(tree.n_single):
+@inner
+def _any_gain(gram: Cholesky, free_weight: Floats, n_single: int, level: int, need: float) -> bool:
+    """Tell whether some free column would lower the fixed terms' RSS by `need`."""
+    hits = 0
+    for t in range(n_single):
         gain, left = gram.border[level, t] ** 2, gram.diagonal[level, t]
-        hits += (walk.free_weight[t] > 0) & ((gain >= need * left) | (left <= 0))
-    for t in range(tree.n_single if hits else 0):
-        gain, left = gram.border[level, t] ** 2, gram.diagonal[level, t]
-        rss = own - gain / left if left > 0 else 0.0
-        if walk.status[t] == FREE and rss <= limit[target]:
-            _report(tree, walk, limit, t, target, rss)
+        hits += (free_weight[t] > 0) & ((gain >= need * left) | (left <= 0))
+    return hits > 0
 
 
-@_compiled
+@inner
 def _least_size(
     walk: Walk, limit: Floats, level: int, rss: float, size: int, least: int, most: int
 ) -> int:
@@ -231,7 +213,7 @@ def _least_size(
     return least
 
 
-@_compiled
+@kernel
 def explore(
     tree: Tree, inverse: Cholesky, gram: Cholesky, walk: Walk, limit: Floats, budget: int
 ) -> tuple[int, int]:
@@ -258,13 +240,13 @@ def explore(
             status[t], free_weight[t] = FREE, weight[t]
         if term >= 0:
             before, decided = decided, _decide(tree, walk, term, DROPPED, decided)
-            if tree.bounded:
-                for k in range(before, decided):
-                    for column in range(start[trail[k]], start[trail[k] + 1]):
-                        _eliminate(inverse, level, column)
-                        level += 1
-                        work += level * start[-1]
-                work += price_terms(tree, inverse, walk, level)
+            for k in range(before, decided if tree.bounded else before):
+                for column in range(start[trail[k]], start[trail[k] + 1]):
+                    _eliminate(inverse, level, column)
+                    level += 1
+                    work += level * start[-1]
+        if tree.bounded:
+            work += _price_terms(tree, inverse, walk, level)
         rss = tree.floor + inverse.total[level]
         free_total = 0.0
         for t in range(n_terms):
@@ -296,7 +278,16 @@ def explore(
                 else:
                     reason, direct = SINGULAR, False
             if direct:
-                _score(tree, gram, walk, limit, n_fixed, size, least)
+                own = tree.ceiling - gram.total[n_fixed]
+                if least == size:
+                    if own <= limit[size]:
+                        _report(tree, walk, limit, -1, size, own)
+                elif _any_gain(gram, free_weight, tree.n_single, n_fixed, own - limit[least]):
+                    for t in range(tree.n_single):
+                        gain, left = gram.border[n_fixed, t] ** 2, gram.diagonal[n_fixed, t]
+                        score = own - gain / left if left > 0 else 0.0
+                        if status[t] == FREE and score <= limit[least]:
+                            _report(tree, walk, limit, t, least, score)
                 least += 1
                 continue
 

@@ -19,9 +19,9 @@ from lmsel.numerics.penalised.standardise import repeats, standardise
 from lmsel.numerics.threads import threaded_map
 from lmsel.numerics.triangle import NOISE, lengths
 from lmsel.selection.penalised.groups import term_groups
-lazy from lmsel.numerics.penalised.losses import GlmLoss, SquaredError
+lazy from lmsel.numerics.penalised.losses import SquaredError
 lazy from lmsel.numerics.penalised.path import PathSolver
-lazy from lmsel.numerics.penalised.proximal_newton import MODELS, Responses
+lazy from lmsel.numerics.penalised.proximal_newton import GlmLoss
 
 GRID_SIZE = 100
 _SHRUNK = 1e-3  # A penalty that sets nothing to zero starts where this share of the fit is left.
@@ -43,6 +43,29 @@ class Shrinkage:
     def is_linear(self) -> bool:
         """Whether the fitted values are linear in the response, as under Gaussian ridge."""
         return self.alpha == 0 and self.family.is_least_squares
+
+
+@dataclass(frozen=True, eq=False)
+class FamilyDatafit:
+    """Half a family's mean deviance, as the solver's `Datafit`. `shares` add up to one."""
+
+    family: Family
+    y: Floats
+    shares: Floats
+    offset: Floats
+    has_parameters = False
+
+    def loss(self, eta: Floats) -> Floats:
+        mu = self.family.link.inverse(eta + self.offset)
+        return self.family.unit_deviance(self.y, mu) @ self.shares / 2
+
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
+        eta = eta + self.offset
+        score, curvature = self.family.derivatives(self.y, eta, self.family.link.inverse(eta))
+        return score * self.shares, curvature * self.shares
+
+    def retune(self, eta: Floats) -> bool:
+        return False
 
 
 class Problem:
@@ -128,17 +151,17 @@ class Problem:
             return PathSolver(columns, SquaredError(self._y), penalty, start)
         family, shares = self.shrinkage.family, self._root**2
         _, y, _, offset, _ = self.design.outcome
-        model = MODELS.index(f"{family.distribution} {family.link.name}")
-        responses = Responses(model, np.array(y), shares, np.array(offset))
+        datafit = FamilyDatafit(family, y, shares, offset)
         if self.design.intercept:
-            mean = family.start(shares @ y, np.array(self.design.nobs))
+            mean = shares @ y
+            mean = mean if family.is_valid(mean) else family.start(mean, np.array(self.design.nobs))
             start[0] = family.link.apply(mean) - shares @ offset
         predictor = start[0] * columns[0]
         if self.spectrum:
             columns, stiffness = self.spectrum.directions @ columns, self.spectrum.stiffness
             penalty = Penalty(np.arange(len(columns) + 1), 0 * stiffness, stiffness, 1.0)
             start = (columns @ (shares * predictor)) * (stiffness == 0)
-        return PathSolver(columns, GlmLoss(responses, predictor), penalty, start)
+        return PathSolver(columns, GlmLoss(datafit, predictor), penalty, start)
 
     @cached_property
     def grid(self) -> Floats:
