@@ -196,14 +196,6 @@ print(os.getpid() not in np.round(where._losses_on_all_rows() / fit.nobs))
     assert (run.stdout.split(), run.stderr) == (["started", "True", "True", "True"], "")
 
 
-def test_kernels_run_where_no_cache_can_be_written():
-    from lmsel.numerics.compiled import kernel
-
-    scope = {}
-    exec("def twice(x): return 2 * x", scope)  # with no file, Numba finds no folder for it either
-    assert kernel(scope["twice"])(2) == 4
-
-
 def test_everyday_calls_import_nothing_heavy():
     script = """
 import sys

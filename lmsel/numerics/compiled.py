@@ -1,21 +1,30 @@
 """How kernels are compiled and cached, and two inner loops that they share."""
 
+import functools
+import hashlib
+import inspect
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, cast
 
-import numba
-from numba.extending import register_jitable
+import numpy as np
+lazy import numba
 
 from lmsel.numerics.arrays import Floats
 
 # Sums may be reordered, so that they vectorise; infinities must be respected.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_unregistered: list[Callable[..., Any]] = []
+_loading = threading.Lock()
 
 
 def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """Let the kernels of the same folder call a function."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    _unregistered.append(function)
+    return function
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
@@ -23,9 +32,44 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
 
     It should return numbers or nothing: Numba turns Ctrl-C into a SystemError as it builds arrays.
     """
-    with suppress(RuntimeError):  # No folder can be written.
-        return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
-    return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+    compiled: Callable[..., Any] | None = None
+
+    def load(*arguments: Any) -> Any:
+        nonlocal compiled
+        with _loading:
+            compiled = compiled or _compile(function, arguments)
+        return compiled(*arguments)
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        if compiled:
+            return compiled(*arguments)
+        # Numba never recovers from an interrupted import, and Ctrl-C stops only the main thread.
+        pool = ThreadPoolExecutor(1)
+        result = pool.submit(load, *arguments)
+        pool.shutdown(wait=False)
+        return result.result()
+
+    return cast(Function, call)
+
+
+def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    if numba.config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)
+    while _unregistered:  # Inlining saves the counting of references to their arguments.
+        numba.extending.register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
+    # Numba watches only the kernel's own file, so its name in the cache vouches for the others.
+    sources = [Path(__file__), *sorted(Path(inspect.getfile(function)).parent.glob("*.py"))]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources if path.is_file()))
+    function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:16]}"
+    jit = functools.partial(numba.njit, nogil=True, **_OPTIONS)
+    signature = tuple(map(numba.typeof, arguments))
+    with suppress(Exception):  # Unpickling a damaged file can raise anything.
+        return jit([signature], cache=True)(function)
+    with suppress(RuntimeError, OSError):  # No folder can be written.
+        jit(cache=True)(function).recompile()  # Empties the cache.
+        return jit([signature], cache=True)(function)
+    return jit([signature])(function)
 
 
 @inner

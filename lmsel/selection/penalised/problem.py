@@ -13,15 +13,15 @@ from lmsel.formula.terms import Term
 from lmsel.models.families import Family
 from lmsel.numerics.arrays import Bools, Floats
 from lmsel.numerics.blocks import Block
+from lmsel.numerics.penalised.losses import SquaredError
+from lmsel.numerics.penalised.path import PathSolver
 from lmsel.numerics.penalised.penalty import Penalty
+from lmsel.numerics.penalised.proximal_newton import GlmLoss
 from lmsel.numerics.penalised.ridge import Spectrum, resolvable
 from lmsel.numerics.penalised.standardise import repeats, standardise
 from lmsel.numerics.threads import threaded_map
 from lmsel.numerics.triangle import NOISE, lengths
 from lmsel.selection.penalised.groups import term_groups
-lazy from lmsel.numerics.penalised.losses import SquaredError
-lazy from lmsel.numerics.penalised.path import PathSolver
-lazy from lmsel.numerics.penalised.proximal_newton import GlmLoss
 
 GRID_SIZE = 100
 _SHRUNK = 1e-3  # A penalty that sets nothing to zero starts where this share of the fit is left.
