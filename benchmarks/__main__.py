@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import report, results
 from benchmarks.harness.checks import Disagreement
-from benchmarks.harness.job import Job, Peers
+from benchmarks.harness.job import Job, Peers, Speed
 from benchmarks.harness.results import Result
 from benchmarks.harness.sides import Absent
 from benchmarks.harness.timing import median_time
@@ -68,7 +68,9 @@ def measure(job: Job, peers: Peers) -> Result:
 
 
 def run(jobs: list[Job], peers: Peers, seconds: float) -> None:
-    machine, deadline = report.machine(), time.monotonic() + seconds
+    sides = [side for job in jobs if isinstance(job, Speed) for side in job.peers]
+    machine = report.machine(sides if peers.mode != "none" else [])
+    deadline = time.monotonic() + seconds
     if peers.mode == "reuse":
         machine += " Peers' times may be from an earlier run."
     # A run that stops early must not leave older results to pass for its own.

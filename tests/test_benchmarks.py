@@ -1,16 +1,20 @@
 """The harness must never report a time for a wrong answer."""
 
+import os
+import sys
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks import inputs
 from benchmarks.__main__ import measure
-from benchmarks.harness import results
+from benchmarks.harness import results, sides
 from benchmarks.harness.checks import Disagreement
 from benchmarks.harness.job import Memory, Peers, Speed
 from benchmarks.harness.report import report
 from benchmarks.harness.results import Result
-from benchmarks.harness.sides import Python
+from benchmarks.harness.sides import Isolated, Python
 from benchmarks.jobs import JOBS, penalties
 
 
@@ -35,6 +39,33 @@ def test_a_wrong_answer_gets_no_time(ours, tmp_path):
 
 def test_an_absent_peer_skips_the_job(tmp_path):
     assert measure(against(1, 1, "no_such_peer"), Peers(tmp_path)).verdict == "skipped"
+
+
+def test_a_peer_whose_environment_cannot_be_made_is_absent(tmp_path):
+    peers = [Python("numpy", lambda _: 1), Isolated("glum", str(tmp_path / "no-python"))]
+    result = measure(Speed("job", inputs.nodal, lambda _: 1, peers), Peers(tmp_path))
+    assert list(result.peers) == ["numpy"]
+    assert result.notes == [f"without glum on Python {tmp_path / 'no-python'}"]
+
+
+def test_the_driver_of_an_isolated_peer_gets_the_frame_and_returns_the_answer(
+    monkeypatch, tmp_path
+):
+    (tmp_path / "glum.py").write_text("""
+class GeneralizedLinearRegressor:
+    def __init__(self, family, alpha):
+        self.intercept_ = len(family)
+
+    def fit(self, X, y):
+        self.coef_ = [y.sum(), X["x"].sum(), (X["g"] == "b").sum(), X["g"].isna().sum()]
+        return self
+""")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
+    monkeypatch.setattr(sides, "_python_with", lambda *_: [sys.executable])
+    monkeypatch.setattr(sides, "_installed_version", lambda *_: "1")
+    d = pd.DataFrame({"y": [1, 2, 4], "x": [0.5, 1, 1], "g": ["b", None, "b"]})
+    timed = Isolated("glum", "3.14", {"family": "normal"}).time(d, {})
+    assert timed.answer[0].tolist() == [6, 7, 2.5, 2, 1]
 
 
 def test_saved_answers_are_checked_when_reused(tmp_path):

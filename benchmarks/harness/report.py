@@ -13,17 +13,16 @@ from pathlib import Path
 from threadpoolctl import threadpool_info
 
 from benchmarks.harness.results import Result
-from benchmarks.harness.sides import Absent, rscript
+from benchmarks.harness.sides import Absent, Isolated, Side, rscript
 
-PYTHON_PACKAGES = "lmsel numpy scipy pandas numba polars statsmodels scikit-learn glum skglm"
+PYTHON_PACKAGES = "lmsel numpy scipy pandas numba polars statsmodels scikit-learn skglm"
 R_VERSIONS = """
 cat("R", format(getRversion()))
 for (p in c("boot", "car", "glmnet", "leaps")) try(cat(",", p, format(packageVersion(p))))
 """
-ADELIE_VERSION = "from importlib.metadata import version; print('adelie', version('adelie'))"
 
 
-def machine() -> str:
+def machine(peers: Sequence[Side] = ()) -> str:
     """Describe the hardware, the threads and the versions."""
     processor = platform.processor()
     with suppress(OSError, TypeError):
@@ -33,8 +32,9 @@ def machine() -> str:
     for package in PYTHON_PACKAGES.split():
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{package} {metadata.version(package)}")
-    if python := os.environ.get("LMSEL_ADELIE_PYTHON"):
-        versions.append(_output(python, "-c", ADELIE_VERSION))
+    for peer in {peer.name: peer for peer in peers if isinstance(peer, Isolated)}.values():
+        with suppress(Absent):
+            versions.append(peer.version())
     with suppress(Absent):
         versions.append(_output(rscript(), "-e", R_VERSIONS))
     hardware = f"{processor}, {os.cpu_count()} cores, {threads} threads, {platform.system()}"

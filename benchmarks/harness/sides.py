@@ -1,17 +1,17 @@
-"""The sides of a comparison: Python code, R code or adelie, each timed on the same frame.
+"""The sides of a comparison: code in this Python, another or R, each timed on the same frame.
 
 A side's answer is an array or a tuple of them (a list in R). Arrays are compared flat, in R's
 column order.
 """
 
 import json
-import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -85,21 +85,47 @@ class R:
 
 
 @dataclass(frozen=True)
-class Adelie:
-    """adelie's lasso path at the given ``lam``. It needs NumPy 1, so its own Python."""
+class Isolated:
+    """The function `name` of isolated.py, with the package of that name in an older `python`.
 
-    family: str = "gaussian"
-    name = "adelie"
-    check = None
+    uv makes the environment when it is first needed, and keeps it in its cache.
+    """
+
+    name: str
+    python: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    check: Check | None = None
+
+    def version(self) -> str:
+        if not (found := _installed_version(self.name, self.python)):
+            raise Absent(f"{self.name} on Python {self.python}")
+        return f"{self.name} {found} (Python {self.python})"
 
     def time(self, d: pd.DataFrame, given: Mapping[str, Any]) -> Timed:
-        if not (python := os.environ.get("LMSEL_ADELIE_PYTHON")):
-            raise Absent("adelie (set LMSEL_ADELIE_PYTHON)")
-        command = [python, HERE / "adelie_driver.py"]
-        return _time_elsewhere(self.name, command, {"family": self.family}, d, given)
+        self.version()
+        command = [*_python_with(self.name, self.python), "-m", "benchmarks.isolated"]
+        request = {"peer": self.name, "options": self.options}
+        return _time_elsewhere(self.name, command, request, d, given)
 
 
-Side = Python | R | Adelie
+Side = Python | R | Isolated
+
+
+def _python_with(package: str, python: str) -> list[str | Path]:
+    run = [sys.executable, "-m", "uv", "run", "--directory", HERE.parents[1], "--python", python]
+    packages = f"--with={package},pandas,threadpoolctl"
+    return [*run, "--no-project", "--isolated", "--no-build", packages, "python", "-E"]
+
+
+@cache
+def _installed_version(package: str, python: str) -> str:
+    code = f"from importlib.metadata import version; print(version({package!r}))"
+    command = [*_python_with(package, python), "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        print(f"No environment for {package}: {done.stderr.strip()}", file=sys.stderr)
+    return done.stdout.strip()
 
 
 def rscript() -> str:

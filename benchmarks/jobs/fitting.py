@@ -8,7 +8,7 @@ import lmsel
 from benchmarks import inputs
 from benchmarks.harness.checks import close
 from benchmarks.harness.job import Speed
-from benchmarks.harness.sides import Python, R
+from benchmarks.harness.sides import Isolated, Python, R
 
 SMOOTH = "y ~ poly(x1, 5) + bs(x2, df = 6) + ns(x3, df = 4) + cut(x4, 5) + I(x5^2) * log(abs(x6))"
 FAMILIES = {
@@ -52,12 +52,8 @@ def coefficients(estimator, d):
 
 
 def glum(family):
-    def run(d):
-        from glum import GeneralizedLinearRegressor
-
-        return coefficients(GeneralizedLinearRegressor(family=family, alpha=0), d)
-
-    return Python("glum", run, check=close(1e-2 if family == "binomial" else 1e-6))
+    check = close(1e-2 if family == "binomial" else 1e-6)
+    return Isolated("glum", "3.14", {"family": family}, check=check)
 
 
 def sklearn_ols(d):

@@ -11,7 +11,7 @@ import lmsel
 from benchmarks import inputs
 from benchmarks.harness.checks import Disagreement, close
 from benchmarks.harness.job import Speed
-from benchmarks.harness.sides import Adelie, Python, R
+from benchmarks.harness.sides import Isolated, Python, R
 
 TALL, WIDE = partial(inputs.numeric, 10_000, 500), partial(inputs.numeric, 500, 10_000)
 R_MATRIX = "as.matrix(d[-1]), d$y"
@@ -76,7 +76,7 @@ def skglm_lasso(X, y, lam):
 
 
 PYTHON_PEERS = [
-    Adelie(),
+    Isolated("adelie", "3.12", {"family": "gaussian"}),  # it needs NumPy 1
     Python("sklearn", partial(python_path, sklearn_lasso)),
     Python("skglm", partial(python_path, skglm_lasso)),
 ]
