@@ -1,7 +1,11 @@
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hatchling.build import build_wheel
 from numpy.polynomial import Legendre
 
 from lmsel import LmselError, datasets
@@ -36,6 +40,22 @@ def test_card_gives_source_licence_and_columns(name):
 def test_numbers_are_read_exactly(name):
     stored = (Path(__file__).parents[1] / "datasets" / f"{name}.csv").read_text()
     assert datasets.load(name).to_csv(index=False).splitlines() == stored.splitlines()
+
+
+def test_the_wheel_holds_the_data_and_its_licences_but_no_script(monkeypatch, tmp_path):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    with zipfile.ZipFile(tmp_path / build_wheel(str(tmp_path))) as wheel:
+        wheel.extractall(tmp_path)
+    folder = tmp_path / "lmsel" / "_datasets"
+    files = {f"{name}.{kind}" for name in SHAPES for kind in ("csv", "md")}
+    assert {path.name for path in folder.iterdir()} == {*files, "LICENSE"}
+    [licence] = (path.read_text() for path in tmp_path.glob("*.dist-info/licenses/datasets/*"))
+    assert "Redistributions in binary form must reproduce" in licence
+    for name in SHAPES:
+        assert (f"{name}.csv" in licence) == ("BSD-3-Clause" in datasets.card(name))
+    code = "from lmsel import datasets; print(datasets.__file__, len(datasets.available()))"
+    shown = subprocess.check_output([sys.executable, "-E", "-c", code], cwd=tmp_path, text=True)
+    assert shown.split() == [str(tmp_path / "lmsel" / "datasets.py"), "6"]
 
 
 def test_each_load_is_a_fresh_frame():
