@@ -5,12 +5,14 @@ categories by first appearance, which would let the order of the rows choose the
 """
 
 import re
+from collections import defaultdict
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 from narwhals.exceptions import DuplicateError
+from pandas.api.internals import create_dataframe_from_blocks
 
 from lmsel.errors import LmselError
 
@@ -34,13 +36,17 @@ def read_frame(data: Any) -> pd.DataFrame:
             f"not a {type(data).__name__}."
         )
     arrays = [_array(column) for column in frame.iter_columns()]
-    # The public constructor would take a third of the time of a small fit. This one copies the
-    # numbers, as it must: a column may be a view of an array that the user rewrites.
+    blocks, alike = [], defaultdict(list)
+    for position, array in enumerate(arrays):
+        if isinstance(array, np.ndarray):
+            alike[array.dtype].append(position)
+        else:
+            blocks.append((array, np.array([position])))
+    # Stacking copies the numbers, as it must: they may be views of arrays that the user rewrites.
+    blocks += [(np.array([arrays[j] for j in same]), np.array(same)) for same in alike.values()]
     names, rows = pd.Index(frame.columns, dtype=object), pd.RangeIndex(len(frame))
-    copy: pd.DataFrame = pd.DataFrame._from_arrays(  # type: ignore[attr-defined]
-        arrays, names, rows, verify_integrity=False
-    )
-    return _with_index(copy, data)
+    # The usual constructor would take a third of the time of a small fit.
+    return _with_index(create_dataframe_from_blocks(blocks, rows, names), data)
 
 
 def _with_index(frame: pd.DataFrame, data: Any) -> pd.DataFrame:
