@@ -194,7 +194,7 @@ def values_in_use(value: Any, what: str, design: Design) -> Any:
         if not isinstance(value, pd.Series):
             if len(value) == design.nobs != sample.encoding.table.size:
                 return pd.Series(value).array
-        elif value.index.equals(sample.encoding.table.frame.index):
+        elif value.index.equals(sample.encoding.table.index):
             return value.array[sample.rows]
         elif value.index.equals(sample.index):
             return value.array

@@ -100,6 +100,6 @@ def OSR2(fit: Fit, newdata: Any, *, new_levels: str = "error") -> float:
 
 
 def _holdout(fit: Fit, newdata: Any, new_levels: str) -> Holdout:
-    holdout = Holdout([check_fit(fit)], Table(newdata), new_levels)
+    holdout = Holdout([check_fit(fit)], Table(newdata, borrowed=True), new_levels)
     holdout.warn_of_lost_rows()
     return holdout

@@ -50,7 +50,7 @@ def split(
     >>> len(train), len(test)
     (332, 110)
     """
-    table, random = Table(data), generator(seed)
+    table, random = Table(data, borrowed=True), generator(seed)
     if not table.size:
         raise LmselError("The data has no rows.")
     units = strata = None

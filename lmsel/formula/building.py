@@ -39,9 +39,11 @@ def build_design(
     contrasts: Any = None,
     env: Mapping[str, Any] | None = None,
     needs_response: bool = True,
+    borrowed: bool = False,
 ) -> Design:
     """Give the design of a formula on the rows of the data that are complete for it."""
-    options, table = read_options(weights, subset, contrasts, env), read_table(data)
+    options = read_options(weights, subset, contrasts, env)
+    table = read_table(data, borrowed=borrowed)
     expanded = read_formula(formula, table.names)
     if needs_response and expanded.response is None:
         raise LmselError(f"The formula needs a response, as in 'y {expanded.text}'.")
@@ -65,10 +67,10 @@ def check_contrasts(contrasts: Any, design: Design) -> None:
             raise LmselError(f"contrasts names {listing(unknown)}: not a factor of the model.")
 
 
-def read_table(data: object) -> Table:
+def read_table(data: object, *, borrowed: bool = False) -> Table:
     """Give a snapshot of data in memory, or the table of a Dask frame."""
     if not is_partitioned(data):
-        return Table(data)
+        return Table(data, borrowed=borrowed)
     return PartitionedTable(data)
 
 
@@ -168,7 +170,7 @@ def apply_to(
     With `response` the new rows need their response too, and weights if those name a column.
     """
     check_choice("new_levels", new_levels, ("error", "average", "nan"))
-    table, teacher = Table(newdata), design.sample.encoding
+    table, teacher = Table(newdata, borrowed=True), design.sample.encoding
     formula = design.formula if response else replace(design.formula, response=None)
     encoding = Applied(teacher, table)
     named = response and isinstance(teacher.options.weights, str)

@@ -77,4 +77,5 @@ def read_outcome(
             y = values.values[:, 0] / trials
             return Outcome(y, trials if weights is None else weights * trials, offset, trials)
 
-    return Outcome(numeric_column(values), weights, offset)
+    # A copy, since blocks keep views of it and the caller may share the column's memory.
+    return Outcome(numeric_column(values).copy(), weights, offset)

@@ -33,7 +33,7 @@ class Orthogonal:
 
     def __init__(self, x: Floats, degree: int, counts: Floats | None = None) -> None:
         finite = np.isfinite(x)
-        self.x = x = x if finite.all() else x[finite]
+        self.x = x = x.copy() if finite.all() else x[finite]
         if (
             len(set(x[: 8 * degree].tolist())) <= degree
             and (distinct := len(np.unique(x))) <= degree
@@ -59,7 +59,7 @@ class Orthogonal:
         self.basis = basis[:, 1:] if counts is None else basis[:, 1:] / np.sqrt(counts)[:, None]
 
     def __call__(self, x: Floats) -> Floats:
-        if x is self.x:
+        if np.array_equal(x, self.x):
             return self.basis
         values = self._replay(x)
         if self._drifts:

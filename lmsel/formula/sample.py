@@ -45,7 +45,7 @@ class Sample:
 
     @cached_property
     def index(self) -> pd.Index:
-        index = self.encoding.table.frame.index
+        index = self.encoding.table.index
         return index if self.chosen is None else index[self.chosen]
 
     @property
@@ -93,6 +93,7 @@ class Sample:
 
     def block(self, layout: Layout, start: int, stop: int) -> Block:
         """Gather the rows from `start` to `stop`."""
+        self.encoding.table.check_unchanged()
         stop = min(stop, self.nobs)
         rows = slice(start, stop) if self.chosen is None else self.chosen[start:stop]
         count, outcome = stop - start, self.outcome

@@ -40,7 +40,7 @@ def read_weights(table: Table, options: Options) -> Floats | None:
     column = read_per_row(options.weights, "weights", table, options)
     if isinstance(column, Matrix) or (isinstance(column, Factor) and column.kind != "logical"):
         raise LmselError("weights must be one number for each row.")
-    weights = numeric(column)
+    weights = numeric(column).copy()  # blocks keep views of it
     if (bad := (weights < 0) | np.isinf(weights)).any():
         row = int(bad.argmax())
         raise LmselError(
@@ -90,22 +90,28 @@ def find_missing(
     with np.errstate(all="ignore"):
         for node in nodes:
             values = encoding.variable(node).values
+            if isinstance(node, Name) and encoding.table.is_ordinary(node.name):
+                continue
             if isinstance(values, Factor):
-                clean = not len(values.codes) or values.codes.min() >= 0
+                if values.codes.min(initial=0) >= 0:
+                    continue
             else:
                 flat = values.values.ravel("K") if isinstance(values, Matrix) else values
-                clean = _LEAST_SQUARES < flat.dot(flat) < math.inf  # the quickest look at them all
-            if clean:
-                continue
+                if _is_ordinary(flat):
+                    continue
             if (absent := _among(is_missing(values), rows)).any():
                 missing[node.text] = absent
-                if not quiet and (lost := find_undefined(encoding.table, node, absent, rows)).any():
+                is_computed = not (quiet or isinstance(node, Name))
+                if (
+                    is_computed
+                    and (lost := find_undefined(encoding.table, node, absent, rows)).any()
+                ):
                     row = first_row(encoding.table, lost, rows)
                     warn_of_undefined(node.text, row, int(lost.sum()))
             if not isinstance(values, Factor):
-                endless = np.atleast_2d(np.isinf(numeric(values)).T).any(axis=0)
-                infinite[node.text] = _among(endless, rows)
                 extreme[node.text] = numeric(values)
+                if (endless := np.isinf(extreme[node.text])).any():
+                    infinite[node.text] = _among(np.atleast_2d(endless.T).any(axis=0), rows)
     incomplete = np.logical_or.reduce(list(missing.values()), initial=False) if infinite else False
     for text, where in infinite.items():
         if (where := where & ~np.asarray(incomplete, dtype=bool)).any():
@@ -122,11 +128,18 @@ def find_missing(
     return missing
 
 
+def _is_ordinary(numbers: Floats) -> bool:
+    """Tell, by the quickest look at them all, that none is missing, infinite or of extreme size."""
+    return bool(_LEAST_SQUARES < numbers.dot(numbers) < math.inf)
+
+
 def _check_scale(text: str, numbers: Floats, is_response: bool) -> None:
     """Refuse extreme sizes. A response has less room, as its sum of squares must exist."""
+    with np.errstate(all="ignore"):
+        if _is_ordinary(numbers.ravel("K")):
+            return
     size, limit = np.abs(numbers).max(initial=0), MAX_MAGNITUDE * (1 if is_response else 1e10)
-    fits = _LEAST_SQUARES < np.vdot(numbers, numbers) < math.inf
-    if size and not fits and (is_response or not 1 / limit < size < limit):
+    if size and (is_response or not 1 / limit < size < limit):
         raise LmselError(
             f"The size of {text}, up to {size:.3g}, is past the limit of about "
             f"{limit if size > 1 else 1 / limit:g}. Rescale it."

@@ -1,6 +1,7 @@
 """A snapshot of the user's data, whose columns are read as numbers or factors."""
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -12,26 +13,77 @@ from lmsel.errors import LmselError, listing, suggestion
 from lmsel.formula.inputs import plain_column, snapshot
 from lmsel.formula.times import Clock, Times, count_times
 from lmsel.formula.values import Factor, level_text
+from lmsel.formula.watch import Watch
 from lmsel.numerics.arrays import Floats
 
 _NUMBERS = frozenset({"integer", "floating", "mixed-integer-float", "decimal", "empty"})
+_FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
+_SHORT = 10_000  # rows that take about as long to copy as pandas takes to hand out a column
 
 
 class Table:
-    """The rows and columns that a fit owns. Columns are found by position, and read once."""
+    """The rows and columns that a fit owns. Columns are found by position, and read once.
 
-    def __init__(self, data: object) -> None:
-        self.frame = snapshot(data)
-        self.size = len(self.frame)
-        self.names = tuple(map(str, self.frame.columns.tolist()))
+    A short pandas frame is copied, and a long one is watched for changes. Neither is needed for a
+    table that is only `borrowed` until the present call returns.
+    """
+
+    _watch: Watch | None = None
+
+    def __init__(self, data: object, *, borrowed: bool = False) -> None:
+        frame = data if isinstance(data, pd.DataFrame) else snapshot(data)
+        self.index, self._labels = frame.index.view(), frame.columns.tolist()
+        self.size, self.names = len(self.index), tuple(map(str, self._labels))
         self._positions = {name: position for position, name in enumerate(self.names)}
         self._columns: dict[str, Floats | Factor] = {}
         self._clocks: dict[str, Clock] = {}
+        is_short, is_safe = self.size <= _SHORT, borrowed or frame is not data
+        has_numbers = (is_short or frame is not data) and self._read_numbers(frame, is_safe)
+        if is_safe:
+            self._frame = frame
+        elif not has_numbers:
+            self._frame = frame.copy(deep=is_short)
+            self._watch = None if is_short else Watch(self._frame)
+
+    def _read_numbers(self, frame: pd.DataFrame, is_safe: bool) -> bool:
+        """Read all columns at once, if floats hold them exactly and their names tell them apart."""
+        self._dtypes = frame.dtypes.tolist()
+        is_plain = all(dtype is _FLOAT or dtype is _INTEGER for dtype in self._dtypes)
+        if not is_plain or len(self._positions) < len(self.names):
+            return False
+        columns = np.ascontiguousarray(frame.to_numpy(float, copy=not is_safe).T)
+        if _INTEGER in self._dtypes and np.fmax.reduce(np.abs(columns), None, initial=0) >= 2**53:
+            return False
+        self._columns = dict(zip(self.names, columns, strict=True))
+        return True
+
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        """The frame again, if only its numbers were kept."""
+        columns = zip(self._labels, self._columns.values(), self._dtypes, strict=True)
+        arrays = {label: np.asarray(column, dtype) for label, column, dtype in columns}
+        return pd.DataFrame(arrays, self.index)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        self.check_unchanged(self.names)
+        return self._frame
+
+    def check_unchanged(self, names: Iterable[str] | None = None) -> None:
+        """Refuse to go on if the caller has changed these columns, or else any read so far."""
+        if self._watch:
+            self._watch.check(map(self._positions.__getitem__, names or [*self._columns]))
+
+    def is_ordinary(self, name: str) -> bool:
+        """Tell a column that is already known to hold only finite numbers of moderate size."""
+        return self._watch is not None and self._positions.get(name) in self._watch.columns
 
     def __contains__(self, name: str) -> bool:
         return name in self._positions
 
     def __getitem__(self, name: str) -> Floats | Factor:
+        if self._watch and name in self:
+            self.check_unchanged([name])
         column = self._columns.get(name)
         if column is None:
             column = read_column(self.raw(name), name)
@@ -59,8 +111,13 @@ class Table:
             self.refuse_unknown(name)
         if len(self._positions) < len(self.names) and self._name_counts[name] > 1:
             raise LmselError(f"The data has several columns named {name!r}. Rename or drop one.")
-        # Building a Series for each column would take most of the time of a small or wide fit.
-        return self.frame._get_column_array(self._positions[name])  # type: ignore[operator]
+        position = self._positions[name]
+        if self._watch and position in self._watch.columns:
+            return self._watch.columns[position].values
+        is_named = self._labels[position] == name  # the quicker of pandas' two ways to a column
+        column = self._frame[name] if is_named else self._frame.iloc[:, position]
+        dtype = column.dtype
+        return column.values if isinstance(dtype, np.dtype) and dtype.kind != "M" else column.array
 
     def refuse_unknown(self, name: str) -> NoReturn:
         """Offer the nearest name, or else show the names: a misread file is then plain to see."""
@@ -74,11 +131,11 @@ class Table:
 
     def row_name(self, position: int) -> str:
         """Name a row by its index label, for a message."""
-        return f"row {self.frame.index[[position]].tolist()[0]!r}"
+        return f"row {self.index[[position]].tolist()[0]!r}"
 
     def aligned(self, values: Any, what: str) -> Any:
         """Give an array with one value for each row. A Series is matched by its index."""
-        index = self.frame.index
+        index = self.index
         if isinstance(values, pd.Series) and not values.index.equals(index):
             if not values.index.is_unique or not index.isin(values.index).all():
                 raise LmselError(
@@ -111,9 +168,11 @@ def read_column(array: Any, name: str) -> Floats | Factor:
     if isinstance(array, np.ndarray) and dtype.kind in "fiub":
         return Factor.logical(array) if dtype.kind == "b" else array.astype(float, copy=False)
     if isinstance(dtype, pd.CategoricalDtype):
-        labels = [level_text(level) for level in dtype.categories.tolist()]
+        labels = [level_text(level) for level in np.asarray(dtype.categories, dtype=object)]
         # pandas.cut orders its bins unasked, where R's cut does not.
         ordered = bool(dtype.ordered) and not isinstance(dtype.categories, pd.IntervalIndex)
+        if len(set(labels)) == len(labels):
+            return Factor(array.codes.astype(np.int32), tuple(labels), ordered=ordered)
         return Factor(array.codes, (), ordered=ordered).relabelled(labels)
     if isinstance(dtype, pd.StringDtype):
         return _text(array)
@@ -158,6 +217,5 @@ def _from_arrow(chunks: Any) -> pd.Series:
 
 def _text(array: Any) -> Factor:
     codes, distinct = array.factorize()
-    order = distinct.argsort()
-    ranks = np.append(order.argsort(), -1).astype(np.int32)
-    return Factor(ranks[codes], tuple(map(str, distinct.to_numpy(dtype=object)[order])), "text")
+    labels = np.asarray(distinct, dtype=object).tolist()
+    return Factor(codes, (), "text").relabelled(labels, sorted(labels))

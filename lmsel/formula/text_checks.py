@@ -4,6 +4,7 @@ A real factor's labels are names that its rows share. So a column is refused if 
 have a label to themselves, or if most of its labels are one kind of value, not names.
 """
 
+import itertools
 import re
 import statistics
 import unicodedata
@@ -35,10 +36,12 @@ def check_text(factor: Factor, name: str, table: Table, counts: Floats | None = 
     declared = factor.kind != "text"
     if declared and len(factor.levels) <= _FEW / 2:
         return
-    counts = factor.counts(slice(None)) if counts is None else counts
-    unshared = bool(2 * (counts == 1).sum() > max(_FEW, counts.sum()))
-    held = np.flatnonzero(counts) if declared else np.arange(len(counts))
-    levels = [factor.levels[code] for code in held[:: len(held) // MAX_LEVELS + 1]]
+    levels, unshared = factor.levels, False
+    if len(levels) > _FEW / 2:
+        counts = factor.counts(slice(None)) if counts is None else counts
+        unshared = bool(2 * (counts == 1).sum() > max(_FEW, counts.sum()))
+        levels = tuple(itertools.compress(levels, counts)) if declared else levels
+        levels = levels[:: len(levels) // MAX_LEVELS + 1]
     plain = [_plainly(level) for level in levels]
     many, found = unshared or len(levels) > _FEW, None
     if not declared or (many and pd.api.types.is_string_dtype(_labels(table, name))):
@@ -69,6 +72,8 @@ def _labels(table: Table, name: str) -> pd.Index:
 
 def _find_values(labels: Sequence[str], many: bool, unshared: bool) -> tuple[str, int] | None:
     """Give the kind of value that most labels spell, if any, and the place of a telling one."""
+    if not re.search(r"\d", "".join(labels)):
+        return None
     dates = [i for i, label in enumerate(labels) if many and _DAY_MONTH_YEAR.match(label)]
     if 2 * len(dates) > len(labels):
         return "dates", dates[0]

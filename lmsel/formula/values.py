@@ -1,6 +1,7 @@
 """The kinds of value that a formula's expressions take."""
 
 import datetime
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -47,9 +48,11 @@ class Factor:
 
     def relabelled(self, labels: Sequence[str], levels: Iterable[str] | None = None) -> Factor:
         """Give code i the label ``labels[i]``, then recode to `levels`; others become missing."""
-        code_of = {level: code for code, level in enumerate(dict.fromkeys(levels or labels))}
+        code_of = dict(zip(dict.fromkeys(levels or labels), itertools.count()))
         lookup = np.array([*(code_of.get(label, -1) for label in labels), -1], dtype=np.int32)
-        return replace(self, codes=lookup[self.codes], levels=tuple(code_of))
+        return Factor(
+            lookup.take(self.codes), tuple(code_of), self.kind, self.ordered, self.contrast
+        )
 
     def with_levels(self, levels: Iterable[str]) -> Factor:
         """Recode so that `levels` come first, followed by any others."""
@@ -86,6 +89,8 @@ PER_ROW = (np.ndarray, Factor, Matrix)
 
 def level_text(value: object) -> str:
     """Give the label that R would print for a level."""
+    if type(value) is str:
+        return value
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
     if isinstance(value, float | np.floating):

@@ -196,7 +196,7 @@ def model_matrix(
     """
     if not isinstance(formula_or_fit, Fit):
         design = build_design(
-            formula_or_fit, data, contrasts=contrasts, env=env, needs_response=False
+            formula_or_fit, data, contrasts=contrasts, env=env, needs_response=False, borrowed=True
         )
     elif contrasts is not None or env is not None:
         raise LmselError("A fit keeps its own contrasts and env. To change them, pass a formula.")

@@ -217,7 +217,7 @@ def _as_means(link: Link, eta: Floats, ends: list[Floats]) -> list[Floats]:
 def _labelled(columns: dict[str, Floats], design: Design, *, every_row: bool) -> Any:
     """Put the predictions on the data's index, with NaN in the rows that were incomplete."""
     sample = design.sample
-    index = sample.encoding.table.frame.index if every_row else sample.index
+    index = sample.encoding.table.index if every_row else sample.index
     if len(index) > sample.nobs:
         for name, values in columns.items():
             columns[name] = np.full(len(index), np.nan)

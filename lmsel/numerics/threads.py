@@ -8,6 +8,7 @@ of threads.
 
 import functools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -91,6 +92,18 @@ serial_blas = _SerialBlas()
 _worker = threading.local()
 
 
+def current_call() -> object:
+    """Give a token for the user's call into the package, the same on all of that call's threads."""
+    if hasattr(_worker, "call"):
+        return _worker.call
+    frame = outermost = sys._getframe()
+    while frame.f_back is not None:
+        frame = frame.f_back
+        if frame.f_globals.get("__name__", "").startswith("lmsel."):
+            outermost = frame
+    return outermost.f_locals.setdefault("lmsel call", object())  # it ends with that frame
+
+
 def threaded_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Result]:
@@ -105,11 +118,11 @@ def threaded_map[Item, Result](
             allowed = _process_limit.saved | _thread_limit.saved
         threads = min(allowed.values(), default=0) or os.process_cpu_count() or 1
         is_single = isinstance(items, Sized) and len(items) < 2
-        if threads == 1 or is_single or hasattr(_worker, "busy"):
+        if threads == 1 or is_single or hasattr(_worker, "call"):
             yield from map(call, items)
             return
         with ThreadPoolExecutor(
-            threads, initializer=setattr, initargs=(_worker, "busy", 1)
+            threads, initializer=setattr, initargs=(_worker, "call", current_call())
         ) as pool:
             # A short queue bounds the results held in memory and the wait after Ctrl-C.
             queue: deque[Future[Result]] = deque()

@@ -74,7 +74,7 @@ def copied_rows(
     """
     modelled = dict.fromkeys([*response, *predictors])
     others = [name for name in old.names if name not in modelled]
-    labels = old.frame.index[rows], new.frame.index
+    labels = old.index[rows], new.index
     whole = design = _Codes(np.zeros(len(rows), np.intp), np.zeros(new.size, np.intp))
     columns: dict[str, _Column] = {}
     for names in (modelled, others):

@@ -1,13 +1,16 @@
 """Formulas and frames that modelling tools commonly get wrong."""
 
+import pickle
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.preprocessing import StandardScaler
 
 from lmsel import LmselError, LmselWarning, cv_glm, lm, model_matrix, step, update
+from lmsel.sklearn import Regressor
 from tests.reference.cases import assert_close, frame
 
 
@@ -271,6 +274,86 @@ def test_changing_the_data_after_fitting_changes_nothing(data, container):
     else:
         own.loc[:50, :] = 0
     assert_close(results(fit), expected)
+
+
+LATER_USES = {
+    "residuals": lambda fit: fit.residuals,
+    "predict": lambda fit: fit.predict(shared_frame(50)[1]),
+    "cv": lambda fit: cv_glm(fit, K=3, seed=1).estimate,
+    "update": lambda fit: update(fit, ". ~ . + z").coef,
+    "step": lambda fit: step(fit, "~ . + z").coef,
+    "pickle": lambda fit: update(pickle.loads(pickle.dumps(fit)), ". ~ . + z").coef,
+}
+CHANGES = {
+    "one cell": lambda a, frame: a.__setitem__(7, 0.5),
+    "order": lambda a, frame: a.__setitem__([1, 2], a[[2, 1]]),
+    "sign": lambda a, frame: np.negative(a, out=a),
+    "scaler": lambda a, frame: StandardScaler(copy=False).fit_transform(a),
+    "array": lambda a, frame: frame["x"].array.__setitem__(3, 0),
+}
+
+
+def shared_frame(rows, order="F"):
+    a = np.asarray(np.random.default_rng(0).normal(3, size=(rows, 3)), order=order)
+    a[:, 0] += a[:, 2]
+    return a, pd.DataFrame(a, columns=["y", "x", "z"], copy=False)
+
+
+@pytest.mark.parametrize("use", LATER_USES.values(), ids=LATER_USES)
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+@pytest.mark.parametrize(("rows", "order"), [(50, "F"), (50, "C"), (12_000, "C"), (12_000, "F")])
+def test_writing_behind_a_frame_never_changes_a_fit(rows, order, change, use):
+    a, own = shared_frame(rows, order)
+    fit, before = lm("y ~ poly(x, 2)", own), own.copy()
+    change(a, own)
+    assert not own.equals(before)
+    try:
+        found = use(fit)
+    except LmselError as error:
+        assert (rows, order) == (12_000, "F") and "changed in place after the fit" in str(error)
+    else:
+        assert_close(found, use(lm("y ~ poly(x, 2)", before)))
+
+
+def test_a_pass_over_changed_rows_is_refused_each_time():
+    a, own = shared_frame(400_000)
+    fit = lm("y ~ x", own)
+    expected = fit.fitted
+    a[-1, 1] += 1e-6
+    for _ in range(2):
+        with pytest.raises(LmselError, match="'x' was changed"):
+            fit.predict(interval="confidence")
+    assert_close(fit.predict(shared_frame(400_000)[1]), expected)
+
+
+def test_a_long_frames_column_is_checked_when_it_comes_into_use():
+    a, own = shared_frame(12_000)
+    fit, expected = lm("y ~ x", own), lm("y ~ x", own.copy())
+    a[5, 2] = 0
+    own.loc[:50, "x"] = 0  # copy-on-write keeps this from the fit
+    assert_close(fit.residuals, expected.residuals)
+    with pytest.raises(LmselError, match="'z' was changed"):
+        update(fit, ". ~ . + z")
+
+
+@pytest.mark.parametrize("rows", [60, 12_000])
+def test_columns_of_any_type_are_safe_from_later_writes(rows):
+    k, gappy = np.arange(rows) % 7, np.sqrt(np.arange(rows, dtype=float))
+    gappy[3] = np.nan
+    columns = {"y": np.sin(gappy), "k": k, "gappy": gappy, "b": k > 3, "g": pd.Categorical(k % 3)}
+    own = pd.DataFrame(columns, copy=False)
+    fit, expected = lm("y ~ 1", own), lm("y ~ .", own).coef
+    for name in ("k", "gappy", "b", "g"):
+        columns[name][:20] = columns[name][0]
+    assert_close(update(fit, "~ k + gappy + b + g").coef, expected)
+
+
+def test_an_estimators_fit_is_safe_from_a_later_scaler():
+    a, own = shared_frame(50)
+    X = pd.DataFrame(a[:, 1:], columns=["x", "z"], copy=False)
+    fitted, expected = Regressor().fit(X, own["y"]), cv_glm(lm("y ~ .", own)).estimate
+    StandardScaler(copy=False).fit_transform(a)
+    assert cv_glm(fitted.fit_).estimate == pytest.approx(expected)
 
 
 class TestPredict:

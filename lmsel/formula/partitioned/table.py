@@ -36,7 +36,7 @@ class Partition:
     """Some rows, in memory. The requests of one pass share what they work out from them."""
 
     def __init__(self, frame: pd.DataFrame, number: int = 0) -> None:
-        self.table, self.number = Table(frame), number
+        self.table, self.number = Table(frame, borrowed=True), number
         self._shared: dict[Hashable, Any] = {}
 
     def shared[T](self, key: Hashable, compute: Callable[[], T]) -> T:
@@ -57,7 +57,7 @@ class Request(NamedTuple):
 class PartitionedTable(Table):
     """A table that knows its columns' names, and whose rows are reached only by passes."""
 
-    frame = size = property(refuse_to_collect)
+    frame = index = size = property(refuse_to_collect)
     raw = aligned = row_name = refuse_to_collect
 
     def __init__(self, data: Any) -> None:
