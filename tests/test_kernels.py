@@ -69,7 +69,8 @@ def test_a_damaged_cache_is_replaced(folder):
 def test_kernels_run_where_no_cache_can_be_written():
     scope = {}
     exec("def twice(x): return 2 * x", scope)  # with no file, Numba finds no folder for it either
-    assert kernel(scope["twice"])(2) == 4
+    twice = kernel(scope["twice"])
+    assert (twice(2), twice(0.25)) == (4, 0.5)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")

@@ -37,7 +37,9 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     def load(*arguments: Any) -> Any:
         nonlocal compiled
         with _loading:
-            compiled = compiled or _compile(function, arguments)
+            if compiled is None:
+                compiled, result = _first_call(function, arguments)
+                return result
         return compiled(*arguments)
 
     @functools.wraps(function)
@@ -53,9 +55,14 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, call)
 
 
-def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def _first_call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Any]:
+    """Give the compiled function, and its result."""
+
+    def tried(compiled: Any) -> tuple[Any, Any]:
+        return compiled, compiled(*arguments)
+
     if numba.config.DISABLE_JIT:
-        return np.errstate(all="ignore")(function)
+        return tried(np.errstate(all="ignore")(function))
     while _unregistered:  # Inlining saves the counting of references to their arguments.
         numba.extending.register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
     # Numba watches only the kernel's own file, so its name in the cache vouches for the others.
@@ -63,13 +70,12 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources if path.is_file()))
     function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:16]}"
     jit = functools.partial(numba.njit, nogil=True, **_OPTIONS)
-    signature = tuple(map(numba.typeof, arguments))
     with suppress(Exception):  # Unpickling a damaged file can raise anything.
-        return jit([signature], cache=True)(function)
+        return tried(jit(cache=True)(function))
     with suppress(RuntimeError, OSError):  # No folder can be written.
         jit(cache=True)(function).recompile()  # Empties the cache.
-        return jit([signature], cache=True)(function)
-    return jit([signature])(function)
+        return tried(jit(cache=True)(function))
+    return tried(jit(function))
 
 
 @inner
