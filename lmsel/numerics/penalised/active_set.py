@@ -14,7 +14,7 @@ import numpy as np
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.compiled import add_multiple, dot, inner
 from lmsel.numerics.penalised import updated_cholesky
-from lmsel.numerics.penalised.penalty import Penalty
+from lmsel.numerics.penalised.penalty import Penalty, group_cost, group_dot
 from lmsel.numerics.penalised.quadratic import Quadratic, product
 
 # Keeps the factor definite when the support is dependent. The step then runs far along the
@@ -51,14 +51,11 @@ class _Local(NamedTuple):
 def _expand(penalty: Penalty, lam: float, coef: Floats, descent: Floats) -> _Local:
     """Find the support and the penalty's Hessian, and put minus its gradient in `descent`."""
     size, count, q = len(coef), 0, penalty.q
-    support, group = np.empty(size, np.int64), np.empty(size, np.int64)
+    support, group = np.empty(size, np.int64), np.full(size, -1)
     even, bend = np.zeros(size), np.zeros(size)
     for g in range(len(penalty.power)):
         first, last = penalty.starts[g], penalty.starts[g + 1]
-        squares = 0.0
-        for j in range(first, last):
-            group[j] = -1
-            squares += coef[j] * coef[j]
+        squares = group_dot(penalty.starts, g, coef, coef)
         if squares == 0:
             continue
         norm, ridge = math.sqrt(squares), lam * penalty.square[g]
@@ -190,10 +187,7 @@ def newton_step(
     # How far each group can go before it turns its back on where it points now.
     crossing, nearest = np.zeros(len(power)), 1.0
     for g in range(len(power)):
-        outward = squares = 0.0
-        for j in range(starts[g], starts[g + 1]):
-            outward += coef[j] * step[j]
-            squares += coef[j] * coef[j]
+        outward, squares = group_dot(starts, g, coef, step), group_dot(starts, g, coef, coef)
         crossing[g] = -squares / outward if outward < 0 and lam * power[g] > 0 and q < 2 else 2.0
         nearest = crossing[g] if crossing[g] < nearest else nearest
 
@@ -212,10 +206,9 @@ def newton_step(
                 before += coef[j] * coef[j]
                 after += (coef[j] + move[j]) * (coef[j] + move[j])
             if before > 0:
-                old = math.sqrt(before) if q == 1 else before ** (q / 2) / q
-                new = math.sqrt(after) if q == 1 else after ** (q / 2) / q
-                change += lam * (power[g] * (new - old) + square[g] * (after - before) / 2)
-                rounding += 1e-15 * lam * (power[g] * old + square[g] * before)
+                old = lam * group_cost(power[g], square[g], q, before)
+                change += lam * group_cost(power[g], square[g], q, after) - old
+                rounding += 1e-15 * old
         change += dot(move if gram else moved, moved) / 2 - dot(downhill, move)
         if change <= rounding:
             add_multiple(coef, 1.0, move)

@@ -11,7 +11,7 @@ import numpy as np
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.compiled import add_multiple, inner, kernel
 from lmsel.numerics.penalised.active_set import Preconditioner, newton_step
-from lmsel.numerics.penalised.penalty import Penalty
+from lmsel.numerics.penalised.penalty import Penalty, PenaltyFields
 from lmsel.numerics.penalised.quadratic import Quadratic, product
 
 MAX_ROUNDS = 1000
@@ -50,13 +50,13 @@ def _sweep(
     lam: float,
     coef: Floats,
     image: Floats,
+    target: Floats,
     tolerance: float,
     inside: bool,
 ) -> bool:
     """Update in turn each group inside the support, or each outside it; say whether any moved."""
     vectors, gram, diagonal, slope = loss
     starts, power, square, q = penalty
-    target = np.zeros(len(coef))
     moved = False
     for g in range(len(power)):
         first, last = starts[g], starts[g + 1]
@@ -92,7 +92,7 @@ def _descend(
     gram: bool,
     slopes: Floats,
     starts: Floats,
-    penalty_fields: tuple[Ints, Floats, Floats, float],
+    penalty_fields: PenaltyFields,
     lams: Floats,
     factor_fields: tuple[Floats, Ints, Ints],
     tolerance: float,
@@ -102,9 +102,11 @@ def _descend(
 ) -> None:
     penalty, factor = Penalty(*penalty_fields), Preconditioner(*factor_fields)
     image, diagonal = np.zeros(vectors.shape[2]), np.zeros(path.shape[1])
+    room = np.empty(path.shape[1])
     for k in range(len(lams)):
         own, coef = min(k, len(starts) - 1), path[k]
-        add_multiple(coef, 1.0, starts[k] if own == k else path[k - 1])
+        for j in range(len(coef)):
+            coef[j] = starts[k, j] if own == k else path[k - 1, j]
         if own == k:
             image = np.zeros(len(image))
             for j in range(len(coef)):
@@ -122,7 +124,7 @@ def _descend(
             # its turn when nothing enters, and in every round of a solve that drags on.
             for side in range(2):
                 if not moved or round_ > 5:
-                    moved |= _sweep(loss, penalty, lams[k], coef, image, enough, side == 1)
+                    moved |= _sweep(loss, penalty, lams[k], coef, image, room, enough, side == 1)
             if not moved:
                 lengths[k] = math.sqrt(squares)
                 break
@@ -145,9 +147,8 @@ def descend(
     each, and every solve goes on from the one before. The gradient is brought within `tolerance`,
     or within `forcing` times the move's length.
     """
-    found = np.zeros((len(lams), starts.shape[1])), np.full(len(lams), np.nan)
+    found = np.empty((len(lams), starts.shape[1])), np.full(len(lams), np.nan)
     vectors, slopes, starts, lams = map(np.ascontiguousarray, (vectors, slopes, starts, lams))
-    # Numba is several times as slow to read a named tuple as a plain one.
     _descend(
         vectors, gram, slopes, starts, (*penalty,), lams, (*factor,), tolerance, forcing, *found
     )

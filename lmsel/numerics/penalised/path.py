@@ -9,8 +9,11 @@ import numpy as np
 
 from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.penalised.active_set import Preconditioner
-from lmsel.numerics.penalised.losses import SmoothLoss, SquaredError
+from lmsel.numerics.penalised.losses import SquaredError
 from lmsel.numerics.penalised.penalty import Penalty
+from lmsel.numerics.penalised.proximal_newton import GlmLoss
+
+type SmoothLoss = SquaredError | GlmLoss
 
 _BATCH = 8
 _MARGIN = 0.9

@@ -1,10 +1,15 @@
 """The one form that every penalty takes inside the solver."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from lmsel.numerics.arrays import Bools, Floats, Ints
+from lmsel.numerics.compiled import inner
+
+# Numba reads a plain tuple several times as fast as a named one.
+type PenaltyFields = tuple[Ints, Floats, Floats, float]
 
 
 class Penalty(NamedTuple):
@@ -34,11 +39,6 @@ class Penalty(NamedTuple):
             return np.abs(vectors)
         return np.sqrt(np.add.reduceat(vectors**2, self.starts[:-1], axis=-1))
 
-    def cost(self, coefs: Floats) -> Floats:
-        """Give the penalty on each row of `coefs`."""
-        norms = self.norms(coefs)
-        return norms**self.q @ self.power / self.q + norms**2 @ self.square / 2
-
     def tangent(self, coef: Floats) -> Penalty:
         """Give the lasso penalty that touches a concave one at `coef`, and keeps its zeros."""
         return self._replace(power=self.power * (np.abs(coef) + 1e-100) ** (self.q - 1), q=1.0)
@@ -49,3 +49,30 @@ class Penalty(NamedTuple):
         starts = np.concatenate([[0], np.cumsum(sizes[groups])])
         part = Penalty(starts, self.power[groups], self.square[groups], self.q)
         return part, np.flatnonzero(np.repeat(groups, sizes))
+
+
+@inner
+def group_dot(starts: Ints, g: int, left: Floats, right: Floats) -> float:
+    """Give the inner product over group `g`."""
+    total = 0.0
+    for j in range(starts[g], starts[g + 1]):
+        total += left[j] * right[j]
+    return total
+
+
+@inner
+def group_cost(power: float, square: float, q: float, squares: float) -> float:
+    """Give the penalty on a group from its squared norm."""
+    size = math.sqrt(squares) if q == 1 else math.pow(squares, q / 2) / q
+    return power * size + square * squares / 2
+
+
+@inner
+def cost(penalty: PenaltyFields, coef: Floats) -> float:
+    """Give the penalty on all the groups."""
+    starts, power, square, q = penalty
+    total = 0.0
+    for g in range(len(power)):
+        squares = group_dot(starts, g, coef, coef)
+        total += group_cost(power[g], square[g], q, squares) if squares else 0.0
+    return total

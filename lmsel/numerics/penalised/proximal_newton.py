@@ -11,10 +11,13 @@ from typing import Protocol
 import numpy as np
 
 from lmsel.numerics.arrays import Bools, Floats, Ints
+from lmsel.numerics.compiled import add_multiple, dot, kernel
 from lmsel.numerics.penalised.active_set import Preconditioner
 from lmsel.numerics.penalised.coordinate_descent import descend
 from lmsel.numerics.penalised.losses import GRADIENT_TOLERANCE
-from lmsel.numerics.penalised.penalty import Penalty
+from lmsel.numerics.penalised.penalty import Penalty, PenaltyFields, cost
+
+type _Iterate = tuple[Floats, Floats]  # Coefficients and minus the gradient, a row for each λ.
 
 MAX_STEPS = 200
 _STEP_TOLERANCE = 1e-7
@@ -23,6 +26,7 @@ _FORCING = 1e-3  # A quadratic model is solved to this share of the step's lengt
 _BLOCK_ROWS = 1024
 _BATCH = 8
 _BATCH_CELLS = 2**17  # Small data takes more λ at a time.
+_HESSIAN_CELLS = 2**22  # Very many columns take fewer, as each λ holds a Hessian.
 _CHEAP = 2**18  # Hessians that take so many multiplications in all are not worth saving.
 
 
@@ -63,6 +67,7 @@ class GlmLoss:
         # Where the penalty is not convex, the route settles which optimum is found.
         alone = self.has_parameters or penalty.q < 1 or not newton.gram
         size = 1 if alone else max(_BATCH, _BATCH_CELLS // columns.size)
+        size = min(size, 1 + _HESSIAN_CELLS // len(columns) ** 2)
         for first in range(0, len(lams), size):
             batch = slice(first, first + size)
             for _ in range(MAX_STEPS):
@@ -104,52 +109,47 @@ class _Newton:
             # Under q < 1 the model may keep offering a jump that the likelihood refuses.
             penalty = self._penalty
             penalty = penalty if penalty.q >= 1 or steps < 15 else penalty.tangent(coefs[0])
-            # Dividing all else by the damping is the same as multiplying the Hessian.
-            pulls, tolerance = slopes / damping[: len(coefs), None], self._tolerance / damping.max()
             found, length = descend(
-                H,
-                self.gram,
-                pulls,
-                coefs,
-                penalty,
-                lams / damping,
-                self._factor,
-                tolerance,
-                _FORCING,
+                H, self.gram, slopes, coefs, penalty, lams, self._factor, self._tolerance, _FORCING
             )
-            length *= damping
+            length *= np.sqrt(damping)
             path[left], converged[left] = found, length <= _STEP_TOLERANCE
-            going = length > _STEP_TOLERANCE if fresh else ~converged[left]
-            if self.gram and left[-1] == len(path) - 1:
-                self._last = H[-1:]
-            if not going.any():
+            going = np.flatnonzero(length > _STEP_TOLERANCE if fresh else ~converged[left])
+            if self.gram and left[-1] == len(path) - 1 and damping[-1] == 1:
+                self._last = H[-1:].copy()
+            if not len(going):
                 break
-            own = np.flatnonzero(going).clip(max=len(coefs) - 1)
-            coefs, slopes = coefs[own], slopes[own]
-            left, lams, found = left[going], lams[going], found[going]
-            length, previous, damping = length[going], previous[going], damping[going]
+            if len(going) < len(left) or not steps:
+                own = going if steps else 0 * going
+                H, coefs, slopes, found = H[own], coefs[own], slopes[own], found[going]
+                left, lams, damping = left[going], lams[going], damping[going]
+                length, previous = length[going], previous[going]
+
             ahead, rows = self._evaluate(found)
-            refused = ~self._descends(lams, coefs, found, slopes, ahead)
-            if refused.any():
-                path[left[refused]] = found[refused] = coefs[refused]
-                ahead, rows = self._evaluate(found)
-            slow = bool((refused | ~(length <= _SLOW * previous)).any())
+            refused = self._review(H, lams, (coefs, slopes), (found, ahead))
+            slow = bool((refused | (damping > 1) | ~(length <= _SLOW * previous)).any())
+            if slow:
+                damping = np.where(refused, 3 * damping, np.maximum(damping / 3, 1))
+                if refused.any():
+                    path[left[refused]] = found[refused] = coefs[refused]
+                    ahead, rows = self._evaluate(found)
             if fresh := slow or not self.gram or (cheap > 0 and steps < 2):
-                knots = np.linspace(0.5, len(left) - 0.5, min(max(cheap, 2), len(left))).astype(int)
-                H = _interpolated(self._hessians(rows, knots), len(left))
+                knots = min(max(cheap, 2), len(left))
+                which = np.arange(knots) * (len(left) - 1) // max(knots - 1, 1)
+                H = _interpolated(self._hessians(rows, which), len(left))
+                if slow:
+                    H *= (damping if self.gram else np.sqrt(damping))[:, None, None]
             elif not steps and len(left) > 1:
-                H = _interpolated(np.concatenate([H, self._hessians(rows, [-1])]), len(left))
-            else:
-                H = _corrected(H[own], found - coefs, slopes - ahead)
+                # The Hessian at the batch's start is at hand, so one at its end will do.
+                H = _interpolated(np.concatenate([H[:1], self._hessians(rows, [-1])]), len(left))
             coefs, slopes, previous = found, ahead, length
-            damping = np.where(refused, 3 * damping, np.maximum(damping / 3, 1))
         return path, converged
 
     def _evaluate(self, coefs: Floats) -> tuple[Floats, tuple[Floats, ...]]:
         """Give minus the gradients, and each row's predictor, score and curvature."""
-        eta = coefs @ self._columns
+        eta = np.dot(coefs, self._columns)  # Unlike `@`, this frees the GIL for small results too.
         score, curvature = self._datafit.derivatives(eta)
-        return score @ self._columns.T, (eta, score, curvature)
+        return np.dot(score, self._columns.T), (eta, score, curvature)
 
     def _hessians(self, rows: tuple[Floats, ...], which: Ints | list[int]) -> Floats:
         """Give the `vectors` of the quadratic models at some λ of the batch."""
@@ -164,20 +164,48 @@ class _Newton:
             H += block @ block.mT
         return H
 
-    def _descends(
-        self, lams: Floats, coefs: Floats, found: Floats, slopes: Floats, ahead: Floats
-    ) -> Bools:
-        """Tell which of the steps from `coefs` to `found` lower the objective."""
-        cost, step = self._penalty.cost, found - coefs
-        allowed = lams * (cost(coefs) * (1 + 1e-14) - cost(found))
+    def _review(self, H: Floats, lams: Floats, before: _Iterate, after: _Iterate) -> Bools:
+        """Correct `H` for the steps just taken, and tell which of them went uphill."""
+        penalty, (allowed, change) = (*self._penalty,), np.empty((2, len(lams)))
+        _learn(H, self.gram, penalty, lams, self._extremes, before, after, allowed, change)
+        if (far := np.isnan(change)).any():
+            old, new = (self._datafit.loss(at[far] @ self._columns) for at, _ in (before, after))
+            change[far] = new - old - 1e-15 * np.abs(old)
+        return ~(change <= allowed)
+
+
+@kernel
+def _learn(
+    H: Floats,
+    gram: bool,
+    penalty: PenaltyFields,
+    lams: Floats,
+    extremes: Floats,
+    before: _Iterate,
+    after: _Iterate,
+    allowed: Floats,
+    change: Floats,
+) -> None:
+    """Update `H`; give each step's fall in the penalty, and change in the loss if that is cheap."""
+    (coefs, slopes), (found, ahead), size = before, after, len(extremes)
+    step, turn, expected = np.empty(size), np.empty(size), np.empty(size)
+    for k in range(len(lams)):
+        allowed[k] = lams[k] * (cost(penalty, coefs[k]) * (1 + 1e-14) - cost(penalty, found[k]))
+        farthest = 0.0  # Bounds the move of any row's predictor.
+        for j in range(size):
+            step[j], turn[j] = found[k, j] - coefs[k, j], slopes[k, j] - ahead[k, j]
+            farthest += abs(step[j]) * extremes[j]
         # By convexity, the loss has risen by at most its slope at the end of the step. For a
         # short step the trapezoid rule will do: it is cheaper than two losses, and rounds less.
-        most = -np.vecdot(ahead, step)
-        change = (most - np.vecdot(slopes, step)) / 2
-        if (far := ~(most <= allowed) & (np.abs(step) @ self._extremes > 1)).any():
-            before, after = (self._datafit.loss(at[far] @ self._columns) for at in (coefs, found))
-            change[far] = after - before - 1e-15 * np.abs(before)
-        return np.asarray(change <= allowed)
+        most, seen = -dot(ahead[k], step), dot(turn, step)
+        change[k] = most - seen / 2 if most <= allowed[k] or farthest <= 1 else np.nan
+        if gram:  # The BFGS formula.
+            for j in range(size):
+                expected[j] = dot(H[k, j], step)
+            foreseen = dot(expected, step)
+            for j in range(size if seen > 0.1 * foreseen > 0 else 0):
+                add_multiple(H[k, j], turn[j] / seen, turn)
+                add_multiple(H[k, j], -expected[j] / foreseen, expected)
 
 
 def _interpolated(H: Floats, count: int) -> Floats:
@@ -187,17 +215,6 @@ def _interpolated(H: Floats, count: int) -> Floats:
     places = np.arange(count)[:, None] * ((len(H) - 1) / max(count - 1, 1))
     shares = np.maximum(1 - np.abs(places - np.arange(len(H))), 0)
     return np.reshape(shares @ H.reshape(len(H), -1), (count, *H.shape[1:]))
-
-
-def _corrected(H: Floats, steps: Floats, turns: Floats) -> Floats:
-    """Update each Hessian, by the BFGS formula, for the turn that a step gave the gradient."""
-    expected = np.matvec(H, steps)
-    seen, foreseen = np.vecdot(turns, steps), np.vecdot(expected, steps)
-    sound = (seen > 0.1 * foreseen) & (foreseen > 0)
-    pairs = np.stack([turns, expected], axis=1)
-    weights = np.where(sound, [1 / seen, -1 / foreseen], 0).T
-    H += pairs.mT @ (pairs * weights[..., None])
-    return H
 
 
 def _floored(eta: Floats, score: Floats, curvature: Floats) -> Floats:
