@@ -215,6 +215,12 @@ class TestOnACluster:
         close((frame.y - ours.fitted).compute(), residuals)
         close((frame.y - ours.predict(frame)).compute(), residuals)
         close(frame.assign(e=ours.residuals)[["z", "e"]].compute().e, residuals)
+        for options in ({"K": 3, "seed": 1}, {"folds": "fold"}):
+            result = cv_glm(ours, **options)
+            close(((frame.y - result.predictions) ** 2).compute(), result.losses.compute().array)
+        few = dd.read_parquet(tmp_path, columns=["y", "x"])
+        with pytest.raises(LmselError, match="would not line up"):
+            few.assign(p=cv_glm(lm("y ~ x", few), K=3).predictions)
         for options in ({}, {"weights": "k + fold"}):
             bands = theirs.predict(frame, interval="prediction", **options).compute()
             close(bands, theirs.predict(data, interval="prediction", **options).to_numpy())

@@ -193,8 +193,7 @@ class PartitionedDesign(Design):
             return labelled(values, partition.table.frame.index)
 
         names = {n for folds in readers for read, _ in folds for n in read.filter.columns}
-        table = self.sample.table
-        return table.in_fixed_partitions(table.lazily(names, of_partition, blank))
+        return self.sample.table.lazily(names, of_partition, blank)
 
     @cached_property
     def origin(self) -> Origin:

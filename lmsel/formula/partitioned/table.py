@@ -95,15 +95,27 @@ class PartitionedTable(Table):
         names = self.checked_with(columns)
         sums = self.summed(names, [functools.partial(_checksums, names)])
         check = delayed(_compare)(dict(self.checksums), names, sums[0])
-        return self._map(columns, function, meta, check)
+        if ROW_ORDER not in columns:
+            return self._map(columns, function, meta, check)
+        # Random folds go by the partitions' numbers, and Dask joins files if few columns are read.
+        if self.source.known_divisions:
+            return self._in_fixed_partitions(self._map(columns, function, meta, check))
+        whole = self._map(self.names, function, meta, check)
+        if whole.optimize().npartitions != whole.npartitions:
+            raise LmselError(
+                "Dask regroups this frame's files, so the results of random folds would not line "
+                "up with its rows. Give folds as a column, or fit to the files with all their "
+                "columns (only those in use are read) or after set_index."
+            )
+        return whole
 
-    def in_fixed_partitions(self, result: Any) -> Any:
+    def _in_fixed_partitions(self, result: Any) -> Any:
         """Give a lazy result in the partitions of the passes, which Dask can then not redraw."""
-        parts, divisions = _planned(result).to_delayed(optimize_graph=False), None
-        if self.source.known_divisions:  # after a set_index, they need not be these partitions'
-            [ranges] = self.summed([], [_index_range]).compute()
-            parts = [parts[number] for number, _, _ in ranges]
-            divisions = (*(first for _, first, _ in ranges), ranges[-1][2])
+        parts = _planned(result).to_delayed(optimize_graph=False)
+        # After a set_index, the divisions that Dask states need not be these partitions'.
+        [ranges] = self.summed([], [_index_range]).compute()
+        divisions = (*(first for _, first, _ in ranges), ranges[-1][2])
+        parts = [parts[number] for number, _, _ in ranges]
         return dd.from_delayed(parts, _blank(result), divisions)
 
     def summed(
