@@ -26,6 +26,7 @@ _FORCING = 1e-3  # A quadratic model is solved to this share of the step's lengt
 _BLOCK_ROWS = 1024
 _BATCH = 8
 _BATCH_CELLS = 2**17  # Small data takes more λ at a time.
+_TALL = 2**14  # Past so many rows Python costs little, and a batch would not fit in the cache.
 _HESSIAN_CELLS = 2**22  # Very many columns take fewer, as each λ holds a Hessian.
 _CHEAP = 2**18  # Hessians that take so many multiplications in all are not worth saving.
 
@@ -66,7 +67,7 @@ class GlmLoss:
         path, converged = np.empty((len(lams), len(start))), np.zeros(len(lams), bool)
         # Where the penalty is not convex, the route settles which optimum is found.
         alone = self.has_parameters or penalty.q < 1 or not newton.gram
-        size = 1 if alone else max(_BATCH, _BATCH_CELLS // columns.size)
+        size = 1 if alone or len(columns.T) > _TALL else max(_BATCH, _BATCH_CELLS // columns.size)
         size = min(size, 1 + _HESSIAN_CELLS // len(columns) ** 2)
         for first in range(0, len(lams), size):
             batch = slice(first, first + size)
