@@ -10,6 +10,7 @@ import pandas as pd
 from lmsel.errors import LmselError, check_choice, counted, listing, warn
 from lmsel.formula.design import Design
 from lmsel.formula.encoding import Applied, Encoding, Options, nodes_in_use
+from lmsel.formula.expressions import Env
 from lmsel.formula.inputs import is_partitioned
 from lmsel.formula.nodes import Name, Node
 from lmsel.formula.outcome import read_outcome
@@ -56,7 +57,7 @@ def read_options(weights: Any, subset: Any, contrasts: Any, env: Any) -> Options
     """Take the user's options, safe from later changes."""
     if env is not None and not isinstance(env, Mapping):
         raise LmselError(f"env must be a dict of constants and functions, not {env!r}.")
-    return Options(_own(weights), _own(subset), _own(contrasts), _own(env or {}))
+    return Options(_own(weights), _own(subset), _own(contrasts), Env(_own(env or {})))
 
 
 def check_contrasts(contrasts: Any, design: Design) -> None:

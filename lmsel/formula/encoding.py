@@ -26,7 +26,7 @@ class Options:
     weights: Any = None
     subset: Any = None
     contrasts: Any = None
-    env: Env = field(default_factory=dict)
+    env: Env = field(default_factory=Env)
 
     def contrast_for(self, text: str) -> object:
         if not isinstance(self.contrasts, Mapping):

@@ -2,7 +2,7 @@
 
 import numbers
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -27,11 +27,25 @@ from lmsel.formula.transforms import Transform, as_factor
 from lmsel.formula.values import PER_ROW, Column, Factor, Matrix, is_missing, numeric, take
 from lmsel.numerics.arrays import Ints
 
-type Env = Mapping[str, Any]
 type Memory = dict[str, Any]
 """What an expression learned, by the text of each part: transforms, constants, columns' kinds."""
 type Learner = Callable[[Call, str], Callable[..., Transform]]
 """Gives, for a call and its name in `LEARNERS`, the function that learns from its arguments."""
+
+
+class Env(dict[str, Any]):
+    """The user's constants and functions. A pickle holds only those that an expression used."""
+
+    def __init__(self, *entries: Any) -> None:
+        super().__init__(*entries)
+        self.used: set[str] = set()
+
+    def use(self, name: str) -> Any:
+        self.used.add(name)
+        return self[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Env, ({name: self[name] for name in self.used},), vars(self)
 
 
 class Variable(NamedTuple):
@@ -149,7 +163,9 @@ class _Evaluator:
             read = self.table.exact if isinstance(known, Factor) else self.table.timed
             return _conform(read(node.name), known, node.name)
         if node.name not in self.table and (node.name in self.env or node.name in CONSTANTS):
-            value = _constant(self.env.get(node.name, CONSTANTS.get(node.name)))
+            value = _constant(
+                self.env.use(node.name) if node.name in self.env else CONSTANTS[node.name]
+            )
             self.memory[node.text] = _Constant(value)
             return value
         column = self.table.timed(node.name)
@@ -169,7 +185,7 @@ class _Evaluator:
                     values[0] = self.table.exact(column)
         keys = [key and key.replace(".", "_") for key, _ in node.arguments]
         if callable(self.env.get(name)):
-            return self._call_user(node, _bind(self.env[name], keys), values)
+            return self._call_user(node, _bind(self.env.use(name), keys), values)
         if name == "cbind":
             names = [k or (a.name if isinstance(a, Name) else "") for k, a in node.arguments]
             return cbind(names, values)

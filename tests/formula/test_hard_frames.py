@@ -114,6 +114,19 @@ def test_callers_variables_are_not_read(data):
         lm("y ~ poly(x, degree)", data)
 
 
+def test_a_pickle_holds_only_what_the_formula_uses_of_env(data):
+    env = {"root": np.cbrt, "power": 2, "twice": lambda x: 2 * x, "large": np.zeros(10**6)}
+    fit = lm("y ~ root(x) + I(z^power)", data, env=env)
+    pickled = pickle.dumps(fit)
+    assert len(pickled) < 10**6
+    restored = pickle.loads(pickle.dumps(pickle.loads(pickled)))
+    assert_close(restored.predict(data), fit.fitted)
+    assert_close(update(restored, data=data).coef, fit.coef)
+    assert names(update(fit, ". ~ . + twice(w)"))[-1] == "twice(w)"
+    assert pickle.dumps(fit)
+    assert "twice(w)" in step(fit, "~ . + twice(w)", k=0).terms
+
+
 def test_ordered_boolean_and_unused_levels(data):
     data["o"] = data["a"].cat.as_ordered().cat.add_categories("unused")
     data["a"] = data["a"].cat.set_categories(["unused", "top", "low", "mid"])

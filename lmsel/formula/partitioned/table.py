@@ -16,6 +16,7 @@ from dask.delayed import delayed
 from dask.tokenize import tokenize
 
 from lmsel.errors import LmselError
+from lmsel.formula.expressions import Env
 from lmsel.formula.partitioned.checksums import ROW_ORDER, checksums, refuse_change
 from lmsel.formula.table import Table
 from lmsel.numerics.blocks import add, add_all
@@ -162,6 +163,8 @@ class _RowlessPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, PartitionedTable):
             return object.__new__, (PartitionedTable,)
+        if isinstance(value, Env):  # what it is used for may be known only on the partitions
+            return Env, (dict(value),)
         return super().reducer_override(value)
 
 
