@@ -206,7 +206,7 @@ for fit in (
     glm("r ~ .", datasets.load("nodal").drop(columns="m", errors="ignore"), "binomial"),
 ):
     print(fit.summary(), step(fit).summary(), cv_glm(fit), cv_glm(step(fit), K=3), file=sys.stderr)
-print(*{"numba", "matplotlib", "scipy.stats", "sklearn", "dask", "joblib"} & set(sys.modules))
+print(*{"numba", "matplotlib", "scipy.stats", "sklearn", "dask", "joblib", "formulaic"} & set(sys.modules))
 """
     root = Path(lmsel.__file__).parents[1]
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=root)

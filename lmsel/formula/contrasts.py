@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from formulaic.transforms import ContrastsRegistry
 
 from lmsel.errors import LmselError, listing
 from lmsel.formula.polynomials import MAX_COLUMNS, Orthogonal
@@ -71,15 +72,19 @@ def _contrasts(scheme: object, levels: tuple[str, ...]) -> Matrix:
         reference = levels[0] if scheme.reference is None else level_text(scheme.reference)
         base = levels.index(reference) if reference in levels else 0
         return Matrix(np.delete(np.eye(size), base, axis=1), levels[:base] + levels[base + 1 :])
-    if scheme == "sum":
-        return Matrix.numbered(np.vstack([np.eye(size - 1), -np.ones(size - 1)]))
-    if scheme == "helmert":
-        steps = np.diag(np.arange(size, dtype=float)) - np.triu(np.ones((size, size)), 1)
-        return Matrix.numbered(steps[:, 1:])
+    if scheme != "poly":
+        return Matrix.numbered(_coding_matrix(scheme, size))
     if size > MAX_COLUMNS:
         raise LmselError(f"Polynomial contrasts have a limit of {MAX_COLUMNS:,} levels.")
-    names = (".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, size)))
-    return Matrix(Orthogonal(np.arange(size, dtype=float), size - 1).basis, names[: size - 1])
+    names = (".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, size)))[: size - 1]
+    if size > 25:  # formulaic's recurrence then loses digits, and all of them by 60 levels
+        return Matrix(Orthogonal(np.arange(size, dtype=float), size - 1).basis, names)
+    return Matrix(_coding_matrix(scheme, size), names)
+
+
+def _coding_matrix(scheme: object, size: int) -> Floats:
+    contrasts = getattr(ContrastsRegistry, str(scheme))()
+    return np.asarray(contrasts.get_coding_matrix(range(size)), dtype=float)
 
 
 def _custom(frame: pd.DataFrame, levels: tuple[str, ...]) -> Matrix:

@@ -41,6 +41,13 @@ def test_poly_is_accurate_at_new_points():
     np.testing.assert_allclose(basis, exact_basis(x, 23, at), rtol=1e-9, atol=1e-11)
 
 
+@pytest.mark.parametrize("size", [5, 25, 60])
+def test_polynomial_contrasts_are_accurate_for_many_levels(size):
+    x = np.arange(float(size))
+    matrix = model_matrix("~ ordered(x)", {"x": x}).to_numpy()[:, 1:]
+    np.testing.assert_allclose(matrix, exact_basis(x, size - 1, x), rtol=0, atol=1e-10)
+
+
 def test_raw_poly_gives_the_powers():
     assert np.asarray(poly([1, 2, 3], 3, raw=True)).tolist() == [[1, 1, 1], [2, 4, 8], [3, 9, 27]]
 
