@@ -15,7 +15,7 @@ from lmsel.formula.nodes import Node, names_in
 from lmsel.formula.table import Table
 from lmsel.formula.terms import Formula
 from lmsel.formula.text_checks import check_text
-from lmsel.formula.values import Factor, take
+from lmsel.formula.values import Factor
 from lmsel.numerics.arrays import Floats, Ints
 
 
@@ -74,9 +74,9 @@ class Encoding:
     def detached(self, formula: Formula) -> Encoding:
         """Give what was learned of a formula's variables, without the rows, to be `Applied`."""
         other = Encoding(Table(pd.DataFrame()), self.options)
-        for node, values, memory in map(self.variable, nodes_in_use(formula)):
-            other._variables[node.text] = Variable(node, take(values, np.arange(0)), memory)
-            if isinstance(values, Factor) and node is not formula.response:
+        for node in nodes_in_use(formula):
+            variable = other._variables[node.text] = self.variable(node).without_rows()
+            if isinstance(variable.values, Factor) and node is not formula.response:
                 other._codings[node.text] = self.coding(node)
         return other
 

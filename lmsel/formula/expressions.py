@@ -68,6 +68,14 @@ class Variable(NamedTuple):
             for text in self._adaptive_parts()
         )
 
+    def without_rows(self) -> Variable:
+        """Give what was learned, and the values' names and levels, with no training rows."""
+        memory = {
+            text: part.without_rows() if isinstance(part, Transform) else part
+            for text, part in self.memory.items()
+        }
+        return Variable(self.node, take(self.values, np.arange(0)), memory)
+
     def _adaptive_parts(self) -> list[str]:
         return [
             t for t, part in self.memory.items() if isinstance(part, Transform) and part.adaptive

@@ -1,5 +1,6 @@
 """Polynomial bases and interpolation."""
 
+import copy
 import itertools
 import math
 from collections.abc import Callable
@@ -69,6 +70,13 @@ class Orthogonal:
             values[seen] = self.basis[nearest[seen]]
         return values
 
+    def without_rows(self) -> Orthogonal:
+        """Keep only the recurrence, unless it needs the points to be accurate at them."""
+        bare = copy.copy(self)
+        if not self._drifts:
+            bare.x, bare.basis, bare._drifts = self.x[:0].copy(), self.basis[:0].copy(), False
+        return bare
+
     def _replay(self, x: Floats) -> Floats:
         points = (x - self.centre) / self.scale
         basis = np.empty((len(x), len(self.recurrence)), order="F")
@@ -100,6 +108,9 @@ class Poly(Transform):
     @property
     def keeps_span(self) -> bool:
         return True
+
+    def without_rows(self) -> Poly:
+        return Poly(self.degree, self.bases and tuple(each.without_rows() for each in self.bases))
 
     def __call__(self, *columns: Any) -> Matrix:
         points = _variables(columns)

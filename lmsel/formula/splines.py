@@ -19,7 +19,9 @@ MAX_DEGREE = 20
 class Spline(Transform):
     """A basis. Past the boundary a natural spline is straight; others continue their end piece."""
 
-    basis: Any
+    knots: Floats
+    mixture: Floats
+    degree: int
     natural: bool
     learned: bool
 
@@ -29,11 +31,12 @@ class Spline(Transform):
 
     def __call__(self, *columns: Any) -> Matrix:
         x = numeric_column(columns[0])
-        check_cells(len(x), self.basis.c.shape[1])
-        inside = x.clip(self.basis.t[0], self.basis.t[-1]) if self.natural else x
-        values = self.basis(inside)
+        check_cells(len(x), self.mixture.shape[1])
+        basis = BSpline.construct_fast(self.knots, self.mixture, self.degree)
+        inside = x.clip(self.knots[0], self.knots[-1]) if self.natural else x
+        values = basis(inside)
         beyond = np.abs(x - inside) > 0
-        values[beyond] += (x - inside)[beyond, None] * self.basis(inside[beyond], nu=1)
+        values[beyond] += (x - inside)[beyond, None] * basis(inside[beyond], nu=1)
         values[np.isinf(x)] = np.inf
         return Matrix.numbered(values)
 
@@ -87,7 +90,7 @@ def _learn(
         # Keep the combinations that have no curvature at either boundary.
         curvature = BSpline(all_knots, mixture, degree)(ends, nu=2) + 0.0
         mixture = mixture @ np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
-    return Spline(BSpline(all_knots, mixture, degree), natural, learned)
+    return Spline(all_knots, np.ascontiguousarray(mixture), degree, natural, learned)
 
 
 def _quantile_knots(values: Floats, ends: Floats, count: int) -> Floats:

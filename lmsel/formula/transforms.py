@@ -36,6 +36,10 @@ class Transform(ABC):
         """Whether, beside a constant, its columns span one space whatever the training rows."""
         return False
 
+    def without_rows(self) -> Transform:
+        """Give the same function of new rows, as plain data that holds no training rows."""
+        return self
+
     @abstractmethod
     def __call__(self, *columns: Any) -> Any: ...
 

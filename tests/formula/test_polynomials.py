@@ -1,10 +1,15 @@
 """poly and lagrange against exact arithmetic, since R itself goes wrong at high degree."""
 
+import pickle
+
 import mpmath
 import numpy as np
 import pytest
 
 from lmsel import LmselError, lagrange, lm, model_matrix, poly
+from lmsel.formula.expressions import Env, evaluate
+from lmsel.formula.syntax import parse_expression
+from lmsel.formula.table import Table
 
 GRIDS = {
     "even": np.linspace(0.5, 3, 30),
@@ -46,6 +51,21 @@ def test_polynomial_contrasts_are_accurate_for_many_levels(size):
     x = np.arange(float(size))
     matrix = model_matrix("~ ordered(x)", {"x": x}).to_numpy()[:, 1:]
     np.testing.assert_allclose(matrix, exact_basis(x, size - 1, x), rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [("poly(x, 5)", 9000), ("poly(scale(x), x^3, degree=2)", 9000), ("ns(x, 4)", 9000),
+     ("cut(x - mean(x), 3, labels=FALSE)", 9000), ("poly(x, 19)", 20)],
+)  # fmt: skip
+def test_what_was_learned_is_small_and_gives_the_same_values(text, rows):
+    table, node = Table({"x": np.random.default_rng(0).normal(size=rows)}), parse_expression(text)
+    variable = evaluate(node, table, Env())
+    pickled = pickle.dumps(variable.without_rows())
+    assert len(pickled) < 9000 and b"scipy" not in pickled
+    again = evaluate(node, table, Env(), recall=pickle.loads(pickled).memory).values
+    expected = getattr(variable.values, "values", variable.values)
+    np.testing.assert_allclose(getattr(again, "values", again), expected, rtol=0, atol=1e-13)
 
 
 def test_raw_poly_gives_the_powers():
