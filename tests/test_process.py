@@ -206,7 +206,8 @@ for fit in (
     glm("r ~ .", datasets.load("nodal").drop(columns="m", errors="ignore"), "binomial"),
 ):
     print(fit.summary(), step(fit).summary(), cv_glm(fit), cv_glm(step(fit), K=3), file=sys.stderr)
-print(*{"numba", "matplotlib", "scipy.stats", "sklearn", "dask", "joblib", "formulaic"} & set(sys.modules))
+heavy = {"numba", "matplotlib", "scipy.stats", "sklearn", "dask", "joblib", "formulaic"}
+print(*heavy & set(sys.modules))
 """
     root = Path(lmsel.__file__).parents[1]
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=root)

@@ -19,6 +19,7 @@ from lmsel.formula.functions import (
     OPERATORS,
     PREFIX_OPERATORS,
     cbind,
+    row_labels,
 )
 from lmsel.formula.nodes import Call, Chain, Group, Literal, Name, Node, Unary
 from lmsel.formula.table import Table, read_column
@@ -58,14 +59,15 @@ class Variable(NamedTuple):
     @property
     def adaptive(self) -> bool:
         """Whether other training rows would give other values."""
-        return bool(self._adaptive_parts())
+        return any(getattr(part, "adaptive", False) for part in self.memory.values())
 
     @property
     def keeps_span(self) -> bool:
         """Whether other training rows would only give other combinations of it and a constant."""
         return all(
-            text == self.node.text and self.memory[text].keeps_span
-            for text in self._adaptive_parts()
+            text == self.node.text and part.keeps_span
+            for text, part in self.memory.items()
+            if getattr(part, "adaptive", False)
         )
 
     def without_rows(self) -> Variable:
@@ -75,11 +77,6 @@ class Variable(NamedTuple):
             for text, part in self.memory.items()
         }
         return Variable(self.node, take(self.values, np.arange(0)), memory)
-
-    def _adaptive_parts(self) -> list[str]:
-        return [
-            t for t, part in self.memory.items() if isinstance(part, Transform) and part.adaptive
-        ]
 
 
 def evaluate(
@@ -93,11 +90,10 @@ def evaluate(
 ) -> Variable:
     """Evaluate on all rows, learning from the rows `learn_on` or reusing what `recall` holds."""
     if recall is None and isinstance(node, Name) and node.name in table:
-        column = table.timed(node.name)
-        if type(column) is np.ndarray:
+        if type(column := table.timed(node.name)) is np.ndarray:
             return Variable(node, column, {})
         return Variable(node, table[node.name], {node.text: _kind(column)})
-    evaluator = _Evaluator(table, env, learn_on, recall, learner)
+    evaluator = _Evaluator(table, env, learn_on, learner, recall or {}, recall is None)
     with np.errstate(all="ignore"):
         values = evaluator.value(node)
     if not isinstance(values, PER_ROW):
@@ -124,13 +120,14 @@ class ExpressionError(LmselError):
     """An error that already names the expression where it arose."""
 
 
+@dataclass
 class _Evaluator:
-    def __init__(
-        self, table: Table, env: Env, learn_on: Ints | None, recall: Memory | None, learner: Learner
-    ) -> None:
-        self.table, self.env, self.learn_on, self.learner = table, env, learn_on, learner
-        self.learning = recall is None
-        self.memory = {} if recall is None else recall
+    table: Table
+    env: Env
+    learn_on: Ints | None
+    learner: Learner
+    memory: Memory
+    learning: bool
 
     def value(self, node: Node) -> Any:
         match node:
@@ -253,7 +250,7 @@ def _constant(value: Any) -> Any:
 
 def _for_user(value: Any) -> Any:
     if isinstance(value, Factor) and value.kind != "logical":
-        return value.per_row(value.levels, missing=None)
+        return row_labels(value)
     if isinstance(value, Factor) and (value.codes >= 0).all():
         return value.codes == 1
     if isinstance(value, float) and value.is_integer():

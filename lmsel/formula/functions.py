@@ -201,14 +201,17 @@ def _ifelse(test: Any, yes: Any, no: Any) -> Any:
         )
         return _elementwise(choose, logical=logical)(test, yes, no)
 
-    def labels(side: Any) -> Any:
-        if isinstance(side, PER_ROW):
-            return as_factor(side).per_row(as_factor(side).levels, missing=None)
-        return None if side != side else level_text(side)
-
     truth = numeric_column(test)
-    chosen = pd.Series(np.where(truth != 0, labels(yes), labels(no)), dtype="string")
+    chosen = pd.Series(np.where(truth != 0, row_labels(yes), row_labels(no)), dtype="string")
     return read_column(chosen.mask(np.isnan(truth)).array, "ifelse")
+
+
+def row_labels(value: Any) -> Any:
+    """Give each row's label, or a constant's; None where it is missing."""
+    if not isinstance(value, PER_ROW):
+        return None if value != value else level_text(value)
+    factor = as_factor(value)
+    return factor.per_row(factor.levels, missing=None)
 
 
 def _as_numeric(x: Any) -> Any:
@@ -337,6 +340,15 @@ FUNCTIONS: dict[str, Function] = {
     **{scheme.title(): (lambda *, name=scheme: name) for scheme in SCHEMES[1:]},
 }
 
+FACTOR_MAKERS: dict[str, Callable[..., Transform]] = {
+    "factor": transforms.learn_factor,
+    "as.factor": transforms.learn_factor,
+    "ordered": functools.partial(transforms.learn_factor, ordered=True),
+    "as.ordered": functools.partial(transforms.learn_factor, ordered=True),
+    "relevel": transforms.learn_relevel,
+    "C": transforms.learn_contrast,
+}
+
 LEARNERS: dict[str, Callable[..., Transform]] = {
     "poly": polynomials.learn_poly,
     "bs": splines.learn_bs,
@@ -344,12 +356,7 @@ LEARNERS: dict[str, Callable[..., Transform]] = {
     "cut": transforms.learn_cut,
     "scale": transforms.learn_scale,
     "center": lambda x: transforms.learn_scale(x, scale=False),
-    "factor": transforms.learn_factor,
-    "as.factor": transforms.learn_factor,
-    "ordered": transforms.learn_ordered,
-    "as.ordered": transforms.learn_ordered,
-    "relevel": transforms.learn_relevel,
-    "C": transforms.learn_contrast,
+    **FACTOR_MAKERS,
     "quantile": transforms.learn_quantile,
     "mean": statistic(np.mean),
     "median": statistic(np.median),
@@ -361,8 +368,6 @@ LEARNERS: dict[str, Callable[..., Transform]] = {
     "np.std": statistic(np.std),
     "np.var": statistic(np.var),
 }
-
-FACTOR_MAKERS = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "C")
 
 CONSTANTS: dict[str, Any] = {
     "pi": math.pi,

@@ -86,17 +86,13 @@ def names_in(node: Node) -> Iterator[str]:
     match node:
         case Name():
             yield node.name
-        case Call():
-            for _, argument in node.arguments:
-                yield from names_in(argument)
-        case Unary():
-            yield from names_in(node.operand)
-        case Chain():
-            yield from names_in(node.first)
-            for _, operand in node.links:
-                yield from names_in(operand)
-        case Group():
-            yield from names_in(node.inner)
+        case Call(arguments=parts) | Chain(links=parts):
+            if isinstance(node, Chain):
+                yield from names_in(node.first)
+            for _, part in parts:
+                yield from names_in(part)
+        case Unary(operand=inner) | Group(inner=inner):
+            yield from names_in(inner)
 
 
 def quote(text: str, mark: str) -> str:

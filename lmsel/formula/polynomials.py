@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,10 +35,8 @@ class Orthogonal:
     def __init__(self, x: Floats, degree: int, counts: Floats | None = None) -> None:
         finite = np.isfinite(x)
         self.x = x = x.copy() if finite.all() else x[finite]
-        if (
-            len(set(x[: 8 * degree].tolist())) <= degree
-            and (distinct := len(np.unique(x))) <= degree
-        ):
+        is_varied = len(set(x[: 8 * degree].tolist())) > degree  # seldom is a sort needed
+        if not is_varied and (distinct := len(np.unique(x))) <= degree:
             raise LmselError(
                 f"Degree {degree} needs more than the {distinct} distinct values here."
             )
@@ -100,17 +98,11 @@ class Poly(Transform):
 
     degree: int
     bases: tuple[Orthogonal, ...] | None
-
-    @property
-    def adaptive(self) -> bool:
-        return self.bases is not None
-
-    @property
-    def keeps_span(self) -> bool:
-        return True
+    adaptive: bool = True
+    keeps_span = True
 
     def without_rows(self) -> Poly:
-        return Poly(self.degree, self.bases and tuple(each.without_rows() for each in self.bases))
+        return replace(self, bases=self.bases and tuple(each.without_rows() for each in self.bases))
 
     def __call__(self, *columns: Any) -> Matrix:
         points = _variables(columns)
@@ -143,7 +135,7 @@ def learn_poly(x: Any, *others: Any, degree: Any = 1, raw: Any = False) -> Poly:
         raise LmselError(f"The polynomial has more columns than the limit of {MAX_COLUMNS:,}.")
     check_cells(len(points[0]), _width(degree, len(points)))
     if check_flag("raw", raw):
-        return Poly(degree, None)
+        return Poly(degree, None, adaptive=False)
     return Poly(degree, tuple(Orthogonal(x, degree) for x in points))
 
 

@@ -57,11 +57,8 @@ def read_subset(table: Table, options: Options) -> Ints | None:
         return None
     if not isinstance(subset, str) and (positions := as_array(subset, "subset")).dtype.kind in "iu":
         is_mask = len(positions.flat) == table.size > 2 and np.isin(positions, (0, 1)).all()
-        if (
-            positions.ndim == 1
-            and not is_mask
-            and ((positions >= 0) & (positions < table.size)).all()
-        ):
+        is_inside = ((positions >= 0) & (positions < table.size)).all()
+        if positions.ndim == 1 and is_inside and not is_mask:
             return np.array(positions, dtype=np.intp)
     else:
         column = read_per_row(subset, "subset", table, options)
@@ -124,7 +121,7 @@ def find_missing(
         complete = drop_missing(missing, rows)
         for text, numbers in extreme.items():
             is_response = response is not None and text == response.text
-            _check_scale(text, numbers if complete is None else numbers[complete], is_response)
+            _check_scale(text, _among(numbers, complete), is_response)
     return missing
 
 
@@ -198,8 +195,8 @@ def check_factors(
             )
 
 
-def _among(mask: Any, rows: Ints | None) -> Bools:
-    return np.asarray(mask if rows is None else mask[rows])
+def _among(values: Any, rows: Ints | None) -> Any:
+    return values if rows is None else values[rows]
 
 
 def first_row(table: Table, where: Bools, rows: Ints | None) -> str:

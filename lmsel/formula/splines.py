@@ -23,11 +23,7 @@ class Spline(Transform):
     mixture: Floats
     degree: int
     natural: bool
-    learned: bool
-
-    @property
-    def adaptive(self) -> bool:
-        return self.learned
+    adaptive: bool
 
     def __call__(self, *columns: Any) -> Matrix:
         x = numeric_column(columns[0])

@@ -186,9 +186,7 @@ def read_column(array: Any, name: str) -> Floats | Factor:
 
 def _read_by_contents(series: pd.Series, name: str) -> Floats | Factor:
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind not in "fiubU":
-        series = _from_arrow(series.array.__arrow_array__())
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return read_column(series.array, name)
+        return read_column(_from_arrow(series.array.__arrow_array__()), name)
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
     contents = pd.api.types.infer_dtype(series.dropna() if series.dtype == object else series)
@@ -205,14 +203,14 @@ def _read_by_contents(series: pd.Series, name: str) -> Floats | Factor:
     return _text(series.array)
 
 
-def _from_arrow(chunks: Any) -> pd.Series:
+def _from_arrow(chunks: Any) -> Any:
     if not hasattr(chunks.type, "ordered"):
-        return pd.Series(chunks.to_pandas())
+        return chunks.to_pandas().array
     coded = chunks.combine_chunks()
     codes, labels = coded.indices.cast("int64").fill_null(-1), coded.dictionary.to_pandas()
     column = pd.Categorical.from_codes(codes.to_numpy(), labels, ordered=chunks.type.ordered)
     # An Arrow dictionary lists its values as the rows brought them, which means nothing.
-    return pd.Series(column if column.ordered else column.reorder_categories(sorted(labels)))
+    return column if column.ordered else column.reorder_categories(sorted(labels))
 
 
 def _text(array: Any) -> Factor:

@@ -158,8 +158,6 @@ class _Algebra:
 
     def expand(self, node: Node, adding: bool = True) -> _Terms:
         match node:
-            case Name() | Call():
-                return self._variable(node)
             case Group():
                 return self.expand(node.inner, adding)
             case Dot():
@@ -187,9 +185,6 @@ class _Algebra:
                     f"Random effects such as ({node.text}) are not supported. For a logical "
                     "'or', write it inside I()."
                 )
-        return self._variable(node)
-
-    def _variable(self, node: Node) -> _Terms:
         self.variables.setdefault(node.text, node)
         return {frozenset([node.text]): None}
 

@@ -26,15 +26,10 @@ from lmsel.numerics.arrays import Floats
 class Transform(ABC):
     """What a function has learned. It is called with the arguments that vary by row."""
 
-    @property
-    def adaptive(self) -> bool:
-        """Whether other training rows would give another transform."""
-        return True
-
-    @property
-    def keeps_span(self) -> bool:
-        """Whether, beside a constant, its columns span one space whatever the training rows."""
-        return False
+    adaptive: bool = True
+    """Whether other training rows would give another transform."""
+    keeps_span = False
+    """Whether, beside a constant, its columns span one space whatever the training rows."""
 
     def without_rows(self) -> Transform:
         """Give the same function of new rows, as plain data that holds no training rows."""
@@ -95,10 +90,7 @@ class Scale(Transform):
 
     centre: Floats
     spread: Floats
-
-    @property
-    def keeps_span(self) -> bool:
-        return True
+    keeps_span = True
 
     def __call__(self, *columns: Any) -> Column:
         values = (numeric(columns[0]) - self.centre) / self.spread
@@ -129,11 +121,7 @@ class Cut(Transform):
     right: bool
     include_lowest: bool
     ordered: bool
-    learned: bool
-
-    @property
-    def adaptive(self) -> bool:
-        return self.learned
+    adaptive: bool
 
     def __call__(self, *columns: Any) -> Column:
         x = numeric_column(columns[0])
@@ -200,10 +188,7 @@ class Levels(Transform):
     exhaustive: bool
     ordered: bool
     contrast: object = None
-
-    @property
-    def adaptive(self) -> bool:
-        return False
+    adaptive = False
 
     def __call__(self, *columns: Any) -> Factor:
         factor = as_factor(columns[0])
@@ -235,11 +220,6 @@ def learn_factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: Any
         raise LmselError(f"There are {len(known)} levels but {len(names)} labels.")
     is_ordered = factor.ordered if ordered is None else check_flag("ordered", ordered)
     return Levels(known, names, levels is not None, is_ordered)
-
-
-def learn_ordered(x: Any, levels: Any = None, labels: Any = None) -> Levels:
-    """R's ``ordered``."""
-    return learn_factor(x, levels, labels, ordered=True)
 
 
 def learn_contrast(x: Any, contr: Any = None, *, levels: Any = None) -> Levels:
