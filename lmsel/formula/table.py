@@ -43,6 +43,11 @@ class Table:
             self._frame = frame
         elif not has_numbers:
             self._frame = frame.copy(deep=is_short)
+            for position, dtype in enumerate(self._dtypes if is_short else frame.dtypes.tolist()):
+                # pandas never copies Arrow's numbers, though they may be a view of NumPy's.
+                if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "fiumM":
+                    column = frame.iloc[:, position].array
+                    self._frame.isetitem(position, column.take(np.arange(self.size)))
             self._watch = None if is_short else Watch(self._frame)
 
     def _read_numbers(self, frame: pd.DataFrame, is_safe: bool) -> bool:

@@ -354,11 +354,13 @@ def test_columns_of_any_type_are_safe_from_later_writes(rows):
     k, gappy = np.arange(rows) % 7, np.sqrt(np.arange(rows, dtype=float))
     gappy[3] = np.nan
     columns = {"y": np.sin(gappy), "k": k, "gappy": gappy, "b": k > 3, "g": pd.Categorical(k % 3)}
-    own = pd.DataFrame(columns, copy=False)
+    wave = np.cos(np.arange(rows))
+    own = pd.DataFrame(columns | {"a": pd.arrays.ArrowExtensionArray(pa.array(wave))}, copy=False)
     fit, expected = lm("y ~ 1", own), lm("y ~ .", own).coef
+    wave[:20] = 0
     for name in ("k", "gappy", "b", "g"):
         columns[name][:20] = columns[name][0]
-    assert_close(update(fit, "~ k + gappy + b + g").coef, expected)
+    assert_close(update(fit, "~ k + gappy + b + g + a").coef, expected)
 
 
 def test_an_estimators_fit_is_safe_from_a_later_scaler():

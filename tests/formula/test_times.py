@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 
 from lmsel import LmselError, cv_glm, lm, model_matrix
 
@@ -109,6 +110,14 @@ def test_a_column_of_another_kind_is_refused(term, was, now):
     with pytest.raises(LmselError, match=rf"'v' held {was} when fitted, but now holds {now}\."):
         fit.predict({"v": KINDS[now]})
     assert fit.predict({"v": [None]}).isna().all()
+
+
+@pytest.mark.parametrize("day", [DAYS, ZONED["Berlin"], DAYS - DAYS[0], KINDS["times of day"]])
+def test_a_curve_is_drawn_along_times_and_at_them(day):
+    fit = lm("y ~ day + x", {"y": Y, "day": day, "x": [0, 1, 1, 3, 2, 0]})
+    for across in ("day", "x"):
+        ax = fit.plot(x=across, ax=Figure().subplots())
+        assert np.isfinite(ax.lines[-1].get_ydata()).all()
 
 
 def test_a_dask_frame_agrees():
