@@ -12,7 +12,7 @@ from lmsel.formula.expressions import evaluate
 from lmsel.formula.nodes import Name, Node, names_in
 from lmsel.formula.syntax import parse_expression
 from lmsel.formula.table import Table, as_array, read_column
-from lmsel.formula.text_checks import check_text
+from lmsel.formula.text_checks import FEW_IDENTIFIERS, check_text
 from lmsel.formula.values import Column, Factor, Matrix, check_level_count, is_missing, numeric
 from lmsel.numerics.arrays import Bools, Floats, Ints
 
@@ -175,7 +175,9 @@ def check_factors(
             continue
         if isinstance(node, Name) or factor.kind == "text":
             name = node.name if isinstance(node, Name) else node.text
-            if sizes is None:
+            if len(factor.levels) <= FEW_IDENTIFIERS:
+                counts = None  # too few levels for their sizes to matter
+            elif sizes is None:
                 counts = factor.counts(slice(None) if encoding.rows is None else encoding.rows)
             else:
                 counts = np.array([sizes[node.text].get(level, 0) for level in factor.levels])

@@ -19,6 +19,7 @@ from lmsel.formula.table import Table
 from lmsel.formula.values import MAX_LEVELS, Factor
 from lmsel.numerics.arrays import Floats
 
+FEW_IDENTIFIERS = 10  # as many rows may each have a level, as in a small saturated model
 _FEW = 20  # as many doses, waves or scores are the levels of a designed factor
 _NUMERAL = re.compile(r"(\D*+)(\d++(?:[.,'’\s]\d++)*+(?:e[-+]?\d++)?)(\D*+|\D++\d)")
 _DAY_MONTH_YEAR = re.compile(
@@ -34,12 +35,12 @@ def check_text(factor: Factor, name: str, table: Table, counts: Floats | None = 
     `counts` are the rows in use of each level, if those are not the table's.
     """
     declared = factor.kind != "text"
-    if declared and len(factor.levels) <= _FEW / 2:
+    if declared and len(factor.levels) <= FEW_IDENTIFIERS:
         return
     levels, unshared = factor.levels, False
-    if len(levels) > _FEW / 2:
+    if len(levels) > FEW_IDENTIFIERS:
         counts = factor.counts(slice(None)) if counts is None else counts
-        unshared = bool(2 * (counts == 1).sum() > max(_FEW, counts.sum()))
+        unshared = bool((counts == 1).sum() > max(FEW_IDENTIFIERS, counts.sum() / 2))
         levels = tuple(itertools.compress(levels, counts)) if declared else levels
         levels = levels[:: len(levels) // MAX_LEVELS + 1]
     plain = [_plainly(level) for level in levels]
