@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 import lmsel
-from lmsel.models.procedure import Procedure, Refit
+from lmsel.models.estimate import Estimate
+from lmsel.models.fit import Procedure
 
 ROWS, PREDICTORS = 100, 20
 SIGNAL = np.r_[np.full(4, 0.5), np.zeros(PREDICTORS - 4)]
@@ -131,17 +132,20 @@ def _forward_coefficients(rows, products, test):
 class QuickForward(Procedure):
     """`forward` for this one kind of data, since the coverage study takes millions of searches."""
 
-    family = lmsel.gaussian()
+    rows: np.ndarray
+    products: np.ndarray
+
+    @classmethod
+    def on(cls, design):
+        rows = np.ascontiguousarray(np.column_stack([design.X, design.outcome.y]))
+        return cls(rows, rows.T @ rows)
 
     def __call__(self, design):
         raise NotImplementedError("nested_cv asks only for refits")
 
-    def refitter(self, design, known=None):
-        rows = np.ascontiguousarray(np.column_stack([design.X, design.outcome.y]))
-        products = rows.T @ rows
-        return lambda split: Refit(
-            design, _forward_coefficients(rows, products, split.test), self.family
-        )
+    def refit(self, fit, split):
+        beta = _forward_coefficients(self.rows, self.products, split.test)
+        return Estimate(fit.design, beta, [fit.likelihood])
 
 
 def coverage_record(search, number, repeats=50):
@@ -150,7 +154,7 @@ def coverage_record(search, number, repeats=50):
     fit = search(data)
     error = true_error(fit, SIGNAL)
     if search is forward:
-        quick = least_squares(data).chosen_by(QuickForward())
+        quick = least_squares(data).chosen_by(QuickForward.on(fit.procedure.widest(fit.design)))
         if number % 25 == 0:
             results = [lmsel.nested_cv(f, repeats=1, seed=number).to_frame() for f in (fit, quick)]
             np.testing.assert_allclose(*results, rtol=1e-9)

@@ -1,6 +1,6 @@
 """R-style linear models and model selection."""
 
-from lmsel import datasets, pickling  # noqa: F401
+from lmsel import dask, datasets, pickling, plots  # noqa: F401 (these register themselves)
 from lmsel.assessment.comparison import compare
 from lmsel.assessment.criteria import AIC, BIC, GCV, LOOCV, AICc, Cp, RCp, extractAIC, optimism
 from lmsel.assessment.cross_validation import cv_glm
@@ -12,8 +12,12 @@ from lmsel.assessment.splitting import split
 from lmsel.errors import LmselError, LmselWarning
 from lmsel.formula.polynomials import lagrange, poly
 from lmsel.generics import coef, deviance, fitted, hatvalues, logLik, nobs, residuals, summary, vcov
-from lmsel.models.aliasing import alias
-from lmsel.models.families import (
+from lmsel.inference.anova import anova
+from lmsel.inference.collinearity import vif
+from lmsel.inference.influence import cooks_distance, dfbetas, dffits, rstandard, rstudent
+from lmsel.inference.intervals import confint
+from lmsel.inference.simulation import simulate
+from lmsel.likelihoods.families import (
     Gamma,
     binomial,
     gaussian,
@@ -22,20 +26,16 @@ from lmsel.models.families import (
     quasibinomial,
     quasipoisson,
 )
-from lmsel.models.fit import Fit
+from lmsel.likelihoods.family import Family
+from lmsel.likelihoods.links import Link
+from lmsel.models.aliasing import alias
+from lmsel.models.fit import Fit, predict
 from lmsel.models.fitting import glm, lm, model_matrix, update
-from lmsel.models.inference.anova import anova
-from lmsel.models.inference.collinearity import vif
-from lmsel.models.inference.influence import cooks_distance, dfbetas, dffits, rstandard, rstudent
-from lmsel.models.inference.intervals import confint
-from lmsel.models.inference.simulation import simulate
-from lmsel.models.prediction import predict
 from lmsel.selection.confirmation import confirm
 from lmsel.selection.penalised.fitting import bridge, elastic_net, lasso, ridge
 from lmsel.selection.stability import stability
-from lmsel.selection.stepwise.search import step
+from lmsel.selection.stepwise.search import cv_step, step
 from lmsel.selection.stepwise.single_terms import add1, drop1
-from lmsel.selection.stepwise.tuned import cv_step
 from lmsel.selection.subsets.search import best_subset, regsubsets
 
 __version__ = "0.1.0"
@@ -48,8 +48,10 @@ __all__ = [
     "OSR2",
     "AICc",
     "Cp",
+    "Family",
     "Fit",
     "Gamma",
+    "Link",
     "LmselError",
     "LmselWarning",
     "Path",

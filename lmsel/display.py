@@ -10,7 +10,8 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import singledispatch
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,20 @@ class Displayed(ABC):
             for part in self._parts()
         )
         return f'<div class="lmsel tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+@singledispatch
+def draw(result: object, *args: Any, **options: Any) -> Any:
+    """Draw a result. `lmsel.plots` registers a function for each kind."""
+    raise NotImplementedError
+
+
+class Plotted(Displayed):
+    """A result that can also be drawn."""
+
+    def plot(self, *args: Any, **options: Any) -> Any:
+        """Draw it with matplotlib."""
+        return draw(self, *args, **options)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 
 MAX_MAGNITUDE = 1e150
 """The largest size of a number that can be squared and summed without overflow."""
+MAX_REPEATS = 100_000
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -29,6 +30,10 @@ class LmselError(ValueError):
     ...     print(error)
     The data has no column 'wieght'. Did you mean 'weight'?
     """
+
+
+class NotInMemory(LmselError):
+    """Something needs rows that this process does not hold."""
 
 
 class LmselWarning(UserWarning):
@@ -95,6 +100,14 @@ def check_count(option: str, value: object, least: int = 1) -> int:
     if (number := _finite(value)) is not None and number.is_integer() and number >= least:
         return int(number)
     raise LmselError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_repeats(option: str, value: object, least: int = 1) -> int:
+    """Give a number of repeats, resamples or draws, refusing one that would never finish."""
+    count = check_count(option, value, least)
+    if count > MAX_REPEATS:
+        raise LmselError(f"{option} is past the limit of {MAX_REPEATS:,}.")
+    return count
 
 
 def check_number(

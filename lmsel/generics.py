@@ -5,11 +5,10 @@ from typing import Any
 import pandas as pd
 
 from lmsel.errors import check_choice
-from lmsel.models.families import RESIDUAL_TYPES
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import check_fit
-from lmsel.models.likelihood import LogLik
-from lmsel.models.partial import partial_residuals
+from lmsel.inference.partial import partial_residuals
+from lmsel.likelihoods.family import RESIDUAL_TYPES
+from lmsel.likelihoods.likelihood import LogLik
+from lmsel.models.fit import Fit, check_fit
 from lmsel.models.sandwich import robust_vcov
 
 

@@ -38,7 +38,7 @@ def check_analysis(formula, data, family=None):
     matrix, fitted = model_matrix(fit), fit.fitted.to_numpy()
     assert list(matrix.columns) == list(fit.coef.index)
     assert np.isfinite(fitted).all()
-    again = fit.predict(data.iloc[fit.design.sample.rows], type="response")
+    again = fit.predict(data.iloc[fit.design.local.positions], type="response")
     np.testing.assert_allclose(again, fitted, rtol=1e-6, atol=1e-6 * np.abs(fitted).max())
     if not family:
         y = fitted + fit.residuals.to_numpy()

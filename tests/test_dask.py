@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 
 import lmsel
 from lmsel import LmselError, LmselWarning, cv_glm, glm, lm, step
-from lmsel.formula.partitioned import table
-from lmsel.formula.partitioned.rows import shuffle
+from lmsel.dask import table
+from lmsel.dask.filters import shuffle
 
 N = 600
 CUTS = (0, 1, 130, 130, 400)  # an empty partition at the start and in the middle, and a lone row
@@ -97,7 +97,7 @@ def close(ours, theirs):
 
 def same_fit(ours, theirs):
     assert (ours.formula, ours.nobs) == (theirs.formula, theirs.nobs)
-    assert ours.design.sample.incomplete == theirs.design.sample.incomplete
+    assert ours.design.rows.incomplete == theirs.design.rows.incomplete
     close(ours.coef, theirs.coef)
     close(ours.deviance, theirs.deviance)
 
@@ -331,7 +331,7 @@ class TestEquality:
         fits = both(lambda d: glm("sick ~ x + z", d, "binomial"))
         passes.clear()
         ours, theirs = (cv_glm(fit, folds="fold", loss="deviance") for fit in fits)
-        assert set(passes) == {1, 4} and passes.count(1) <= 2
+        assert max(passes) == 4 and passes.count(1) <= 2 and len(passes) <= 8
         same_validation(ours, theirs)
 
     def test_folds_learn_their_own_transforms_and_levels(self):

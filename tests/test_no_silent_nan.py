@@ -121,5 +121,8 @@ def test_a_summary_explains_its_nan_and_those_of_the_fit(vcov, make):
         fit.adj_r_squared,
         *(summary.fstatistic or ()),
     ]
-    if has_nan(numbers) or has_nan(estimable(fit.se, fit)):
-        assert re.search("is exact|is constant| on 0 +degrees of freedom", str(summary))
+    reasons = "is exact|is constant| on 0 +degrees of freedom"
+    if has_nan(numbers):
+        assert re.search(reasons, str(summary))
+    if has_nan(estimable(fit.se, fit)):
+        assert re.search(f"{reasons}|no standard errors", " ".join(str(summary).split()))

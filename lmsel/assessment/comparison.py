@@ -7,28 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.folds import Folds, draw_seeds
 from lmsel.assessment.labelling import Fits, labelled
-from lmsel.assessment.losses import Loss, LossLike
-from lmsel.assessment.partitioned_folds import PartitionedFolds, read_folds
+from lmsel.assessment.metrics import Metric, MetricLike
 from lmsel.assessment.path import CHOICE_RULES, Path
 from lmsel.assessment.scoreboard import (
     ALL_CRITERIA,
-    BY_LIKELIHOOD,
     BY_LOSS,
     ON_NEW_DATA,
-    Rules,
+    ComparisonOptions,
     Scoreboard,
 )
+from lmsel.design.building import local_table
+from lmsel.design.design import Design
+from lmsel.design.folds import Folds, read_folds
 from lmsel.display import TextTable, abridged
 from lmsel.errors import LmselError, check_choice, check_number, listing
-from lmsel.formula.design import Design
 from lmsel.formula.table import Table
-from lmsel.models.families import Family
-from lmsel.models.fit import Fit
-from lmsel.models.procedure import Procedure
+from lmsel.models.criteria import CRITERIA
+from lmsel.models.fit import Fit, Procedure
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.seeds import Seed
+from lmsel.numerics.seeds import Seed, draw_seeds
 from lmsel.numerics.threads import serial_blas
 
 _USUAL = ("MSE", "Cp", "GCV", "LOOCV", "AIC", "AICc", "BIC", "CV")
@@ -40,7 +38,7 @@ def compare(
     criteria: str | Sequence[str] | None = None,
     newdata: Any = None,
     K: int | None = 10,
-    loss: LossLike = "squared",
+    loss: MetricLike = "squared",
     rule: str = "min",
     sigma2: float | None = None,
     folds: Any = None,
@@ -92,16 +90,19 @@ def compare(
     models = list(named.values())
     check_choice("rule", rule, CHOICE_RULES)
     wanted = _read_criteria(criteria, newdata is not None, rule)
-    schemes: tuple[Folds | PartitionedFolds, ...] = ()
+    schemes: tuple[Folds[Any], ...] = ()
     if "CV" in wanted:
         layout = {"K": K, "folds": folds, "groups": groups, "stratify": stratify}
         # A whole number is passed on as it is, so that cv_glm draws the same folds from it.
         seed = seed if isinstance(seed, int | np.integer) else draw_seeds(seed, 1)[0]
-        schemes = tuple(read_folds(m.design, **layout, repeats=repeats, seed=seed) for m in models)
-    rules = Rules(
-        Loss.of(loss, models[0].design, models[0].family),
+        schemes = tuple(
+            read_folds(m.design.rows, m.design, **layout, repeats=repeats, seed=seed)
+            for m in models
+        )
+    rules = ComparisonOptions(
+        Metric.of(loss, models[0].design, models[0].likelihood),
         schemes,
-        None if newdata is None else Table(newdata),
+        None if newdata is None else local_table(newdata),
         new_levels,
         None if sigma2 is None else check_number("sigma2", sigma2),
         rule,
@@ -117,7 +118,7 @@ def compare(
     if newdata is not None:
         board.holdout.warn_of_lost_rows()
     candidates = {label: (fit.design, fit.procedure) for label, fit in named.items()}
-    return Comparison(Compared(candidates, rules, tuple(wanted), leading, models[0].family), board)
+    return Comparison(Compared(candidates, rules, tuple(wanted), leading), board)
 
 
 def _read_criteria(criteria: str | Sequence[str] | None, has_newdata: bool, rule: str) -> list[str]:
@@ -145,31 +146,34 @@ class Compared(Procedure):
     """
 
     candidates: Mapping[Hashable, tuple[Design, Procedure]]
-    rules: Rules
+    rules: ComparisonOptions
     criteria: tuple[str, ...]
     criterion: str
-    distribution: Family
 
     @property
-    def family(self) -> Family:
-        return self.distribution
+    def stages(self) -> list[Procedure]:
+        return [procedure for _, procedure in self.candidates.values()]
 
-    def reach(self, design: Design) -> Design:
-        encoding, formula = design.sample.encoding, design.formula
+    def validation_tables(self) -> Iterator[Table]:
+        if self.rules.newdata is not None and self.criterion in ON_NEW_DATA:
+            yield self.rules.newdata
+        yield from super().validation_tables()
+
+    def widest(self, design: Design) -> Design:
+        encoding = design.rows.encoding
         for own, procedure in self.candidates.values():
-            theirs = own.sample.encoding
+            theirs = own.rows.encoding
             if {*theirs.table.names} <= {*encoding.table.names} and (
                 theirs.options.env.keys() <= encoding.options.env.keys()
             ):
-                other = procedure.reach(own).formula
-                formula = formula.with_terms(dict.fromkeys(formula.terms + other.terms), other)
-        return design.with_formula(formula)
+                design = design.joined(procedure.widest(own).formula)
+        return design
 
     def __call__(self, design: Design) -> Fit:
-        first, *others = (own.sample for own, _ in self.candidates.values())
+        first, *others = (own.local for own, _ in self.candidates.values())
         if not all(
             other.encoding.table.size == first.encoding.table.size
-            and np.array_equal(other.rows, first.rows)
+            and np.array_equal(other.positions, first.positions)
             for other in others
         ):
             raise LmselError(
@@ -182,10 +186,10 @@ class Compared(Procedure):
 
 def _like(design: Design, own: Design) -> Design:
     """Give a candidate's own design, with the rows and the response of another."""
-    outcome = replace(own.sample.outcome, y=design.sample.outcome.y)
-    sample = replace(own.sample, outcome=outcome, chosen=design.sample.chosen, pieces=())
-    is_whole = np.array_equal(sample.rows, own.sample.rows)
-    return own.with_sample(sample if is_whole else sample.take(np.arange(sample.nobs)))
+    outcome = replace(own.rows.outcome, y=design.rows.outcome.y)
+    rows = replace(own.local, outcome=outcome, chosen=design.local.chosen, pieces=())
+    is_whole = np.array_equal(rows.positions, own.local.positions)
+    return own.with_rows(rows if is_whole else rows.take(np.arange(rows.nobs)))
 
 
 class Comparison(Path):
@@ -235,7 +239,9 @@ class Comparison(Path):
             columns[name] = board[name]
             if name in board.se:
                 columns[f"{name}_se"] = board.se[name]
-        for name in filter(BY_LIKELIHOOD.__contains__, self.criteria):
+        for name in (
+            name for name in self.criteria if name in CRITERIA and CRITERIA[name].by_likelihood
+        ):
             least = np.nanmin(board[name])
             with np.errstate(invalid="ignore"):  # infinite scores tie with each other
                 deltas = np.where(board[name] == least, 0, board[name] - least)
@@ -253,7 +259,7 @@ class Comparison(Path):
         fit = self._fit_at(position)
         if isinstance(rule, int):  # a row that is asked for by name is just the caller's own fit
             return fit
-        search = replace(self.search, criterion=rule, distribution=fit.family)
+        search = replace(self.search, criterion=rule)
         return fit.chosen_by(search, path=self)
 
     @property

@@ -1,51 +1,23 @@
-"""Information criteria and closed-form estimates of prediction error.
-
-The functions that end in ``_of`` work on arrays, so that searches use the same definitions. Mean
-errors divide by the total weight, which makes them comparable with `cv_glm`.
-"""
+"""Information criteria and closed-form estimates of prediction error, for one fit or several."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-import numpy as np
 import pandas as pd
 
-from lmsel.assessment.cross_validation import warn_of_absent_levels
-from lmsel.assessment.leave_one_out import LeaveOneOut, streamed_leave_one_out
 from lmsel.errors import LmselError, check_number
 from lmsel.models.comparability import check_comparable
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import check_fit
-from lmsel.models.likelihood import LogLik
-from lmsel.models.procedure import Split
-from lmsel.models.significance import check_testable
-from lmsel.numerics.arrays import Floats
+from lmsel.models.criteria import CRITERIA
+from lmsel.models.fit import Fit, check_fit
+from lmsel.models.leave_one_out import leave_one_out_error
 
 
-def small_sample_correction_of(df: Any, n: int) -> Floats:
-    """Give what AICc adds to AIC: infinity where there are too few rows."""
-    return np.where(n > df + 1, 2 * df * (df + 1) / np.maximum(n - df - 1, 1e-300), np.inf)
-
-
-def cp_of(deviance: Any, edf: Any, sigma2: float, weight: float) -> Floats:
-    """Give Mallows' Cp on the scale of the mean squared error."""
-    return np.asarray((deviance + 2 * sigma2 * edf) / weight)
-
-
-def gcv_of(deviance: Any, edf: Any, n: int, weight: float) -> Floats:
-    """Give the generalised cross-validation error."""
-    return np.where(edf < n, deviance / weight / np.maximum(1 - edf / n, 1e-100) ** 2, np.inf)
-
-
-def _information(name: str, fits: Sequence[Fit], penalty: Callable[[LogLik], float]) -> Any:
+def _information(name: str, fits: Sequence[Fit], **settings: Any) -> Any:
     if not fits:
         raise LmselError(f"{name} needs at least one fit.")
     check_comparable([check_fit(fit) for fit in fits], by_likelihood=True)
-    values = [
-        charge if math.isinf(charge := penalty(fit.logLik)) else charge - 2 * fit.logLik
-        for fit in fits
-    ]
+    values = [fit.score(name, **settings) for fit in fits]
     if len(fits) == 1:
         return values[0]
     columns = {"df": [fit.logLik.df for fit in fits], name: values}
@@ -67,8 +39,7 @@ def AIC(*fits: Fit, k: float = 2) -> Any:
     >>> round(AIC(lm("y ~ bmi", datasets.load("diabetes"))), 2)
     4914.04
     """
-    k = check_number("k", k)
-    return _information("AIC", fits, lambda likelihood: k * likelihood.df)
+    return _information("AIC", fits, k=check_number("k", k))
 
 
 @overload
@@ -87,7 +58,7 @@ def BIC(*fits: Fit) -> Any:
     y ~ bmi         3  4926.3
     y ~ bmi + ltg   4  4846.8
     """
-    return _information("BIC", fits, lambda likelihood: math.log(likelihood.nobs) * likelihood.df)
+    return _information("BIC", fits)
 
 
 @overload
@@ -103,9 +74,7 @@ def AICc(*fits: Fit) -> Any:
     >>> round(AICc(lm("y ~ bmi", datasets.load("diabetes"))), 2)
     4914.09
     """
-    return _information(
-        "AICc", fits, lambda ll: 2 * ll.df + float(small_sample_correction_of(ll.df, ll.nobs))
-    )
+    return _information("AICc", fits)
 
 
 def extractAIC(fit: Fit, k: float = 2) -> tuple[float, float]:
@@ -120,16 +89,16 @@ def extractAIC(fit: Fit, k: float = 2) -> tuple[float, float]:
     >>> edf, round(value, 2)
     (2, 3657.7)
     """
-    k, likelihood, n = check_number("k", k), check_fit(fit).logLik, fit.nobs
-    if fit.is_glm:
-        return fit.edf, -2 * likelihood + 2 * (likelihood.df - fit.edf) + k * fit.edf
-    return fit.edf, n * math.log(fit.deviance / n) + k * fit.edf if fit.deviance else -math.inf
+    base = check_fit(fit).baseline(k=check_number("k", k))
+    if math.isinf(fit.logLik):
+        return fit.edf, -math.inf
+    return fit.edf, float(base.step_aic(fit.optimum.loss, fit.edf, as_glm=fit.is_glm))
 
 
 def _variance(fit: Fit, sigma2: float | None) -> float:
     if sigma2 is not None:
         return check_number("sigma2", sigma2)
-    check_testable(fit)
+    fit.check_testable()
     return fit.dispersion
 
 
@@ -151,8 +120,8 @@ def optimism(fit: Fit, sigma2: float | None = None) -> float:
     >>> round(optimism(lm("y.yesterday ~ poly(x, 5)", datasets.load("yesterday")), 1e-4), 6)
     4e-05
     """
-    weight = check_fit(fit).design.sample.total_weight
-    return float(cp_of(0.0, fit.edf, _variance(fit, sigma2), weight))
+    base = check_fit(fit).baseline(sigma2=_variance(fit, sigma2))
+    return float(CRITERIA["Cp"](base, 0.0, fit.edf))
 
 
 def Cp(fit: Fit, sigma2: float | None = None) -> float:
@@ -166,7 +135,7 @@ def Cp(fit: Fit, sigma2: float | None = None) -> float:
     >>> round(Cp(lm("y ~ bmi + ltg", datasets.load("diabetes"))), 1)
     3249.0
     """
-    return optimism(fit, sigma2) + fit.deviance / fit.design.sample.total_weight
+    return check_fit(fit).score("Cp", sigma2=_variance(fit, sigma2))
 
 
 def RCp(fit: Fit, sigma2: float | None = None) -> float:
@@ -180,10 +149,9 @@ def RCp(fit: Fit, sigma2: float | None = None) -> float:
     >>> round(RCp(lm("y ~ bmi + ltg", datasets.load("diabetes"))), 1)
     3249.2
     """
-    _check_least_squares(fit, "RCp")
-    n, p = fit.nobs, fit.edf
-    fixed_x, gap = Cp(fit, sigma2), optimism(fit, sigma2)
-    return fixed_x + gap * (p + 1) / (n - p - 1) / 2 if n > p + 1 else math.inf
+    if not check_fit(fit).likelihood.least_squares:
+        raise LmselError("RCp is a closed form for least squares. For a glm, use cv_glm.")
+    return fit.score("RCp", sigma2=_variance(fit, sigma2))
 
 
 def GCV(fit: Fit) -> float:
@@ -197,7 +165,7 @@ def GCV(fit: Fit) -> float:
     >>> round(GCV(lm("y ~ bmi + ltg", datasets.load("diabetes"))), 1)
     3249.1
     """
-    return float(gcv_of(check_fit(fit).deviance, fit.edf, fit.nobs, fit.design.sample.total_weight))
+    return check_fit(fit).score("GCV")
 
 
 def LOOCV(fit: Fit) -> float:
@@ -211,31 +179,31 @@ def LOOCV(fit: Fit) -> float:
     >>> round(LOOCV(lm("y ~ bmi + ltg", datasets.load("diabetes"))), 1)
     3248.0
     """
-    _check_least_squares(fit, "LOOCV")
-    if fit.nobs < 2:
-        raise LmselError("LOOCV needs at least two rows.")
-    if fit.design.out_of_core:
-        return streamed_leave_one_out(fit)
-    shortcut = LeaveOneOut(fit)
-    warn_of_absent_levels(
-        fit.estimator, fit.design, [Split(np.array([i])) for i in shortcut.refits]
-    )
-    return shortcut.mean_squared_error
+    return leave_one_out_error(check_fit(fit))
 
 
-def _check_least_squares(fit: Fit, name: str) -> None:
-    if not check_fit(fit).family.is_least_squares:
-        raise LmselError(f"{name} is a closed form for least squares. For a glm, use cv_glm.")
+def _training_error(fit: Fit) -> float:
+    residuals = fit.residual_function("response")
+    squares = fit.design.total(lambda block: float(block.weights @ residuals(block) ** 2))
+    return squares / fit.design.total_weight
 
 
-CRITERIA: dict[str, Callable[[Fit], float]] = {
-    "AIC": AIC,
-    "BIC": BIC,
-    "AICc": AICc,
-    "Cp": Cp,
-    "RCp": RCp,
-    "GCV": GCV,
-    "LOOCV": LOOCV,
-    "adjR2": lambda fit: fit.adj_r_squared,
-}
-LARGER_IS_BETTER = frozenset({"adjR2", "R2", "OSR2"})
+_FROM_ROWS = {"MSE": _training_error, "LOOCV": LOOCV}
+FIT_CRITERIA = (*_FROM_ROWS, *CRITERIA)
+
+
+def scorer_among(
+    fits: Sequence[Fit], name: str, sigma2: float | None = None
+) -> Callable[[Fit], float]:
+    """Give the function that scores each of several fits, at the noise of the largest."""
+    if name in _FROM_ROWS:
+        return _FROM_ROWS[name]
+    largest = max(fits, key=lambda fit: (fit.reference_df > 0, fit.edf))
+    if name in ("Cp", "RCp"):
+        return lambda fit: (Cp if name == "Cp" else RCp)(fit, _variance(largest, sigma2))
+    return lambda fit: fit.score(name, largest)
+
+
+def is_maximised(name: str) -> bool:
+    """Tell whether larger values of a table's column are better."""
+    return name == "OSR2" or (name in CRITERIA and CRITERIA[name].larger_is_better)

@@ -1,36 +1,34 @@
 """Cross-validation of a whole procedure."""
 
-import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial, singledispatch
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.folds import Folds
-from lmsel.assessment.leave_one_out import LeaveOneOut
-from lmsel.assessment.losses import Loss, LossLike
-from lmsel.assessment.partitioned_folds import PartitionedFolds, read_folds
-from lmsel.assessment.resampling import refit_on, run_all, warn_of_separation
+from lmsel.assessment.metrics import Metric, MetricLike, mean_and_se
+from lmsel.design.design import Design
+from lmsel.design.folds import DealtFolds, Folds, read_folds
+from lmsel.design.resampling import resample, warn_of_separation
+from lmsel.design.splits import LocalSplit
 from lmsel.display import Displayed
-from lmsel.errors import LmselError, check_flag, listing, warn
-from lmsel.formula.design import Design
-from lmsel.models.families import Binomial
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import check_fit
-from lmsel.models.linear import LeastSquares
-from lmsel.models.procedure import Procedure, Refitter, Split
+from lmsel.errors import LmselError, check_flag
+from lmsel.models.estimate import Estimate
+from lmsel.models.estimators import LeastSquares
+from lmsel.models.fit import Fit, check_fit
+from lmsel.models.leave_one_out import LeaveOneOut
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
-from lmsel.numerics.triangle import lengths
-lazy from lmsel.assessment.partitioned import cross_validate_partitions
+from lmsel.progress import tracked
+from lmsel.schedule import Schedule
+
+_CELLS_AT_ONCE = 2**20
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Displayed):
     """The result of `cv_glm`.
 
@@ -45,69 +43,44 @@ class CrossValidation(Displayed):
     (5, 442)
     """
 
-    design: Design
-    loss: Loss
-    _folds: Ints  # one row for each repeat; -1 where a row is not tested
-    _predictions: Floats
-    _losses_on_all_rows: Callable[[], Floats]
-    _fit: Fit
+    _sizes: Ints  # the number of folds in each repeat
+    _fold_totals: tuple[Floats, Floats]  # the weight and the loss of each fold, repeat by repeat
 
-    @cached_property
-    def _losses(self) -> Floats:
-        y, losses = self.design.outcome.y, np.full(self._folds.shape, np.nan)
-        for repeat, tested in enumerate(self._folds >= 0):
-            losses[repeat, tested] = self.loss(y[tested], self._predictions[repeat, tested])
-        return losses
+    def __init__(self, fit: Fit, loss: Metric) -> None:
+        self._fit, self.design, self.loss = fit, fit.design, loss
 
-    @cached_property
-    def _weights(self) -> Floats:
-        return (self._folds >= 0) * self.design.outcome.weights
-
-    @cached_property
-    def estimate(self) -> float:
-        """The weighted mean of the held-out losses."""
-        return float(
-            (self._weights * self._losses).sum(where=self._folds >= 0) / self._weights.sum()
-        )
-
-    @cached_property
+    @property
+    @abstractmethod
     def se(self) -> float:
         """The usual standard error, sd(losses) / sqrt(n). It runs small: see `nested_cv`."""
-        tested = self._folds >= 0
-        n = int(tested.any(axis=0).sum())
-        if n < 2 or not math.isfinite(self.estimate):
-            return math.nan
-        # Repeats reuse the same rows, so they sharpen the estimate but add no observations.
-        deviations = (self._weights * (self._losses - self.estimate))[tested]
-        spread = lengths(deviations.reshape(-1, 1))[0] / np.sqrt(deviations.size * (n - 1))
-        return float(spread / self._weights[tested].mean())
 
-    @cached_property
-    def _fold_counts(self) -> Ints:
-        """The number of folds in each repeat."""
-        return np.asarray(self._folds.max(axis=1) + 1)
+    @abstractmethod
+    def _losses_on_all_rows(self) -> Floats:
+        """Give the total loss of each fold's fit over all the rows."""
 
-    @cached_property
-    def _fold_totals(self) -> tuple[Floats, Floats]:
-        """The weight and the loss of each fold, repeat by repeat."""
-        tested, sizes = self._folds >= 0, self._fold_counts
-        labels = (self._folds + (np.cumsum(sizes) - sizes)[:, None])[tested]
-        weights = self._weights[tested]
-        return np.bincount(labels, weights), np.bincount(labels, weights * self._losses[tested])
+    @abstractmethod
+    def _by_row(self, name: str) -> Any:
+        """Give each row's held-out ``"loss"`` or ``"prediction"``, or its ``"fold"``."""
+
+    @property
+    def estimate(self) -> float:
+        """The weighted mean of the held-out losses."""
+        weights, losses = self._fold_totals
+        return float(losses.sum() / weights.sum())
 
     @cached_property
     def delta(self) -> tuple[float, float]:
         """R's pair: the estimate, and the estimate adjusted for training on fewer rows."""
         weights = self._fold_totals[0]
-        apparent = self.loss.totals(self.design, self._fit.beta[:, None], by_triangle=True)[0]
+        apparent = self.loss.totals(self._fit.estimate, self.design, by_triangle=True)[0]
         excess = weights @ self._losses_on_all_rows() / weights.sum() - apparent
-        return self.estimate, self.estimate - float(excess / self.design.sample.total_weight)
+        return self.estimate, self.estimate - float(excess / self.design.total_weight)
 
     @property
     def fold_errors(self) -> pd.Series:
         """The mean loss in each fold."""
         weights, losses = self._fold_totals
-        sizes = self._fold_counts
+        sizes = self._sizes
         index: Any = pd.RangeIndex(len(losses), name="fold")
         if len(sizes) > 1:
             pairs = [(repeat, fold) for repeat, size in enumerate(sizes) for fold in range(size)]
@@ -117,27 +90,21 @@ class CrossValidation(Displayed):
     @property
     def losses(self) -> Any:
         """Each row's loss when it was held out."""
-        return self._by_row(self._losses, "loss")
+        return self._by_row("loss")
 
     @property
     def predictions(self) -> Any:
         """Each row's predicted mean when it was held out."""
-        return self._by_row(self._predictions, "prediction")
+        return self._by_row("prediction")
 
     @property
     def folds(self) -> Any:
         """Each row's fold, from 0; -1 if it was never tested."""
-        return self._by_row(self._folds, "fold")
-
-    def _by_row(self, values: Any, name: str) -> Any:
-        index = self.design.sample.index
-        if len(values) == 1:
-            return pd.Series(values[0], index=index, name=name, copy=True)
-        return pd.DataFrame(values.T, index=index, copy=True).rename_axis(columns="repeat")
+        return self._by_row("fold")
 
     def to_frame(self) -> pd.DataFrame:
         """Give the estimate and its standard error as one row."""
-        repeats, K = len(self._fold_counts), int(self._fold_counts.max())
+        repeats, K = len(self._sizes), int(self._sizes.max())
         return pd.DataFrame(
             [(self.loss.name, self.estimate, self.se, K, repeats)],
             columns=["loss", "estimate", "se", "K", "repeats"],
@@ -147,7 +114,7 @@ class CrossValidation(Displayed):
         return self.estimate
 
     def _parts(self) -> Iterator[str]:
-        repeats, K = len(self._fold_counts), int(self._fold_counts.max())
+        repeats, K = len(self._sizes), int(self._sizes.max())
         scheme = "Leave-one-out" if self.design.nobs == K else f"{K}-fold"
         extras = f", {repeats} repeats" * (repeats > 1) + ", search repeated" * self._fit.selected
         yield (
@@ -156,11 +123,41 @@ class CrossValidation(Displayed):
         )
 
 
+class LocalCrossValidation(CrossValidation):
+    """The results for each row, in arrays with a row for each repeat. Fold -1 is never tested."""
+
+    def __init__(
+        self, fit: Fit, loss: Metric, rows: dict[str, Any], on_all_rows: Callable[[], Floats]
+    ) -> None:
+        super().__init__(fit, loss)
+        self._rows, self._on_all_rows, folds = rows, on_all_rows, rows["fold"]
+        self._tested, self._sizes = folds >= 0, folds.max(axis=1) + 1
+        labels = (folds + (np.cumsum(self._sizes) - self._sizes)[:, None])[self._tested]
+        self._weights = (self._tested * self.design.outcome.weights)[self._tested]
+        weighted = self._weights * rows["loss"][self._tested]
+        self._fold_totals = np.bincount(labels, self._weights), np.bincount(labels, weighted)
+
+    @cached_property
+    def se(self) -> float:
+        # Repeats reuse the same rows, so they sharpen the estimate but add no observations.
+        count = int(self._tested.any(axis=0).sum())
+        return mean_and_se(self._rows["loss"][self._tested], self._weights, count)[1]
+
+    def _losses_on_all_rows(self) -> Floats:
+        return self._on_all_rows()
+
+    def _by_row(self, name: str) -> Any:
+        values, index = self._rows[name], self.design.local.index
+        if len(values) == 1:
+            return pd.Series(values[0], index=index, name=name, copy=True)
+        return pd.DataFrame(values.T, index=index, copy=True).rename_axis(columns="repeat")
+
+
 def cv_glm(
     fit: Fit,
     *,
     K: int | None = None,
-    loss: LossLike = "squared",
+    loss: MetricLike = "squared",
     folds: Any = None,
     groups: Any = None,
     stratify: Any = None,
@@ -214,101 +211,87 @@ def cv_glm(
     if K is not None and folds is not None:
         raise LmselError("Give K or folds, not both.")
     scheme = read_folds(
-        design, K=K, folds=folds, groups=groups, stratify=stratify, repeats=repeats, seed=seed
+        design.rows,
+        design,
+        K=K,
+        folds=folds,
+        groups=groups,
+        stratify=stratify,
+        repeats=repeats,
+        seed=seed,
     )
     if not check_flag("reselect", reselect):
         fit = fit.chosen_by(fit.estimator)
-    return cross_validate(fit, scheme, Loss.of(loss, design, fit.family), n_jobs)
+    return cross_validate(scheme, fit, Metric.of(loss, design, fit.likelihood), n_jobs)
 
 
+@singledispatch
+@serial_blas
 def cross_validate(
-    fit: Fit, scheme: Folds | PartitionedFolds, loss: Loss, n_jobs: int | None = None
+    scheme: Folds[Any], fit: Fit, loss: Metric, n_jobs: int | None = None
 ) -> CrossValidation:
     """Cross-validate the fit's procedure on a scheme of folds."""
     design, procedure = fit.design, fit.procedure
-    with serial_blas:
-        if isinstance(scheme, PartitionedFolds):
-            return cross_validate_partitions(fit, scheme, loss)
-        if isinstance(procedure, LeastSquares) and scheme.splitter is None and design.fixed_span:
-            labels = scheme.assign(design)[0] if scheme.K in (None, design.nobs) else None
-            if labels is not None and labels.max() == design.nobs - 1:
-                return _leave_one_out(fit, labels, loss)
-        rounds = scheme.splits(design)
-        splits = [split for splits in rounds for split in splits]
-        warn_of_absent_levels(procedure, design, splits)
-        refitter = procedure.refitter(design, fit)
-        run = functools.partial(_run_fold, refitter, design, loss)
-        results = run_all(run, splits, "Cross-validation", n_jobs, threaded=refitter.threaded)
+    is_linear = isinstance(procedure, LeastSquares) and design.fixed_span
+    if is_linear and isinstance(scheme, DealtFolds) and scheme.K in (None, design.nobs):
+        labels = scheme.assign(design)[0]
+        if labels.max() == design.nobs - 1:
+            return _leave_one_out(fit, labels, loss)
+    rounds = scheme.splits(design)
+    splits = [*splits for splits in rounds]
+    scheme.warn_of_gaps(procedure.widest(design), splits, discrete=fit.likelihood.takes_trials)
+    schedule = Schedule("Cross-validation", len(splits), n_jobs, procedure.overlaps(design))
+    refit, score = partial(procedure.refit, fit), partial(_score_fold, design, loss)
+    means, losses, totals, separated = zip(
+        *resample(design, splits, refit, score, schedule), strict=True
+    )
+    warn_of_separation(sum(separated), len(splits))
 
-    labels = np.full((len(rounds), design.nobs), -1)
-    predictions = np.full(labels.shape, np.nan)
-    remaining = iter(results)
+    shape, results = (len(rounds), design.nobs), zip(means, losses, strict=True)
+    folds, by_row = np.full(shape, -1), np.full((2, *shape), np.nan)
     for repeat, splits in enumerate(rounds):
         for fold, split in enumerate(splits):
-            labels[repeat, split.test] = fold
-            predictions[repeat, split.test] = next(remaining).predictions
-    warn_of_separation(sum(result.separated for result in results), len(results))
-    totals = functools.partial(np.array, [result.loss_on_all_rows for result in results])
-    return CrossValidation(design, loss, labels, predictions, totals, fit)
+            folds[repeat, split.test], by_row[:, repeat, split.test] = fold, next(results)
+    rows = {"fold": folds, "prediction": by_row[0], "loss": by_row[1]}
+    return LocalCrossValidation(fit, loss, rows, partial(np.array, totals))
 
 
-def _leave_one_out(fit: Fit, labels: Ints, loss: Loss) -> CrossValidation:
+def _score_fold(
+    design: Design, loss: Metric, refit: Estimate, split: LocalSplit
+) -> tuple[Floats, Floats, float, bool]:
+    """Give the test rows' means and losses, the total over all rows, and whether it separated."""
+    means, is_shared = refit.predict(design, split.test), refit.design is design
+    losses = loss(design.outcome.y[split.test], means, refit.likelihoods[0])
+    everyone = design if is_shared else refit.design.at(design.local.positions)
+    return means, losses, loss.totals(refit, everyone, by_triangle=is_shared)[0], refit.separated
+
+
+def _leave_one_out(fit: Fit, labels: Ints, loss: Metric) -> CrossValidation:
     shortcut = LeaveOneOut(fit)
-    warn_of_absent_levels(
-        fit.procedure, fit.design, [Split(np.array([i])) for i in shortcut.refits]
-    )
-    # For other losses than the squared one this takes n^2 steps, so it waits to be asked for.
-    totals = functools.partial(_in_fold_order, shortcut, loss, labels)
-    return CrossValidation(fit.design, loss, labels[None], shortcut.predictions[None], totals, fit)
+    shortcut.warn_of_gaps()
+    means = shortcut.predictions
+    losses = loss(fit.design.outcome.y, means, fit.likelihood)
+    rows = {"fold": labels[None], "prediction": means[None], "loss": losses[None]}
+    return LocalCrossValidation(fit, loss, rows, partial(_on_all_rows, shortcut, loss, labels))
 
 
-def _in_fold_order(shortcut: LeaveOneOut, loss: Loss, labels: Ints) -> Floats:
-    return shortcut.losses_on_all_rows(loss)[np.argsort(labels)]
-
-
-class _FoldResult(NamedTuple):
-    predictions: Floats
-    loss_on_all_rows: float
-    separated: bool
-
-
-def _run_fold(refitter: Refitter, design: Design, loss: Loss, split: Split) -> _FoldResult:
-    refit = refit_on(refitter, split)
-    is_shared = refit.design is design
-    everyone = design if is_shared else refit.design.at(design.sample.rows)
-    total = loss.totals(everyone, refit.beta[:, None], by_triangle=is_shared)[0]
-    with np.errstate(invalid="ignore"):
-        return _FoldResult(refit.means(design, split.test), float(total), refit.separated)
-
-
-def warn_of_lacking(levels: Iterable[tuple[str, str]]) -> None:
-    """Name, each with its factor, the levels that some training set lacks."""
-    if absent := [f"{text} = {level!r}" for text, level in levels]:
-        warn(
-            f"Some training sets lack the levels {listing(absent, 20)}. Held-out rows with one "
-            "are predicted with that factor at its training average."
+@serial_blas
+def _on_all_rows(shortcut: LeaveOneOut, loss: Metric, labels: Ints) -> Floats:
+    """Give each refit's total loss. Most losses take n² steps, so it waits for `delta`."""
+    fit, design = shortcut.fit, shortcut.fit.design
+    weights = design.outcome.weights
+    totals = fit.deviance + shortcut.leverages * weights * shortcut.errors**2
+    if not loss.is_rss(fit.likelihood):
+        pulls = (
+            design.per_row(fit.whitening_function()) * (np.sqrt(weights) * shortcut.errors)[:, None]
         )
-
-
-def warn_of_absent_levels(procedure: Procedure, design: Design, splits: Sequence[Split]) -> None:
-    """Give one warning for all the levels, and classes, that some training set lacks."""
-    rows, absent = design.sample.rows, []
-
-    def lacking(codes: Ints, size: int) -> Ints:
-        everywhere, lost = np.bincount(codes, minlength=size), np.zeros(size, dtype=bool)
-        for test, train in splits:
-            tested = np.bincount(codes[test], minlength=size)
-            trained = (
-                everywhere - tested if train is None else np.bincount(codes[train], minlength=size)
-            )
-            lost |= (tested > 0) & (trained == 0)
-        return np.flatnonzero(lost)
-
-    for text, factor in procedure.reach(design).factors.items() if splits else ():
-        levels = lacking(factor.codes[rows], len(factor.levels))
-        absent += [(text, factor.levels[level]) for level in levels]
-    warn_of_lacking(absent)
-    if isinstance(procedure.family, Binomial):
-        y = design.outcome.y
-        if not (y * (1 - y)).any() and len(lacking(y.astype(np.intp), 2)):
-            warn("A training set holds only one class. Use fewer folds, or stratify=True.")
+        beta = np.tile(fit.beta, (design.nobs, 1))
+        beta[:, fit.kept] -= pulls @ fit.covariance_root.T
+        count = min(math.ceil(design.nobs**2 / _CELLS_AT_ONCE), design.nobs)
+        parts = tracked(np.array_split(beta, count), "Bias adjustment", count)
+        totals = np.hstack(
+            [loss.totals(fit.estimate._replace(beta=part), design) for part in parts]
+        )
+    for row, refit in shortcut.refits.items():
+        totals[row] = loss.totals(refit, refit.design.at(design.local.positions))[0]
+    return totals[np.argsort(labels)]

@@ -10,23 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.folds import check_repeats, draw_seeds, values_in_use
 from lmsel.assessment.labelling import Fits, labelled
-from lmsel.assessment.resampling import run_all
-from lmsel.display import Displayed, TextTable
-from lmsel.errors import LmselError, check_number
-from lmsel.formula.design import Design
+from lmsel.design.design import Design
+from lmsel.design.labels import values_in_use
+from lmsel.design.resampling import resample
+from lmsel.design.splits import NO_ROWS, LocalSplit
+from lmsel.display import Plotted, TextTable
+from lmsel.errors import LmselError, check_number, check_repeats
 from lmsel.formula.table import read_column
 from lmsel.formula.values import numeric_column
+from lmsel.likelihoods.families import Counts
 from lmsel.models.comparability import check_comparable
+from lmsel.models.estimators import LeastSquares
 from lmsel.models.fit import Fit
-from lmsel.models.linear import LeastSquares
-from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.seeds import Seed
+from lmsel.numerics.seeds import Seed, draw_seeds
 from lmsel.numerics.threads import serial_blas
-from lmsel.progress import Progress, tracked
-lazy from lmsel.plots import plot_bias_variance
+from lmsel.progress import Progress
+from lmsel.schedule import Schedule
 
 QUANTITIES = ("bias2", "variance", "reducible", "irreducible", "error", "optimism", "df")
 _BATCHES = 20
@@ -66,7 +67,7 @@ class _Decomposition(NamedTuple):
 
     def by_row(self) -> pd.DataFrame:
         columns = {"truth": self.truth.means, **self.pointwise._asdict()}
-        return pd.DataFrame(columns, index=self.fit.design.sample.index)
+        return pd.DataFrame(columns, index=self.fit.design.local.index)
 
 
 def _quantity(name: str, description: str) -> Any:
@@ -79,7 +80,7 @@ def _quantity(name: str, description: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BiasVariance(Displayed):
+class BiasVariance(Plotted):
     """The result of `bias_variance`. For several fits, each quantity is a Series.
 
     Examples
@@ -137,10 +138,6 @@ class BiasVariance(Displayed):
         )
         return pd.concat([table, errors.add_suffix("_se")], axis=1)
 
-    def plot(self, *args: Any, **options: Any) -> Any:
-        """Draw the decomposition with matplotlib."""
-        return plot_bias_variance(self, *args, **options)
-
     def _parts(self) -> Iterator[str | TextTable]:
         method = f"from {self.draws:,} simulated responses" if self.draws else "exact"
         yield f"Bias and variance at fixed predictors ({method})"
@@ -195,7 +192,7 @@ def bias_variance(
     fits = labelled([fit] if isinstance(fit, Fit) else fit)
     first, *others = fits.values()
     check_comparable([first, *others])
-    if any(other.family.distribution != first.family.distribution for other in others):
+    if any(other.family.scale != first.family.scale for other in others):
         raise LmselError("The fits must share a family, since responses are drawn from it.")
     known, draws = _read_truth(first, truth, sigma), check_repeats("draws", draws, least=4)
     exact = {label: isinstance(one.procedure, LeastSquares) for label, one in fits.items()}
@@ -220,19 +217,17 @@ def _batches(draws: int, seed: Seed) -> list[tuple[int, int]]:
 
 def _read_truth(fit: Fit, truth: Any, sigma: float | None) -> _Truth:
     design, family = fit.design, fit.family
-    if family.quasi:
-        raise LmselError(f"The {family.name} family has no distribution to draw responses from.")
+    family.check_drawable()
     means = numeric_column(read_column(np.asarray(values_in_use(truth, "truth", design)), "truth"))
-    low, high = family.mean_range
-    if not (valid := (means > low) & (means < high)).all():
-        row = design.sample.encoding.table.row_name(int(design.sample.rows[valid.argmin()]))
+    if not (valid := family.is_valid(means)).all():
+        (low, high), row = family.mean_range, design.local.name(valid.argmin())
         raise LmselError(
             f"truth must hold means of the response, strictly between {low:g} and {high:g}, but "
             f"is {means[valid.argmin()]:g} in {row}."
         )
     _, y, weights, _, _ = design.outcome
-    # A Poisson response is one count whatever its weight, as in the likelihood and in the draws.
-    spread = family.variance(means) / (1.0 if family.distribution == "poisson" else weights)
+    # A count is one row whatever its weight, as in the likelihood and in the draws.
+    spread = family.variance(means) / (1.0 if isinstance(family, Counts) else weights)
     if family.fixed_dispersion:
         if sigma is not None:
             raise LmselError(f"The mean of a {family.name} response sets its noise: omit sigma.")
@@ -244,12 +239,8 @@ def _read_truth(fit: Fit, truth: Any, sigma: float | None) -> _Truth:
     return _Truth(means, dispersion * spread, weights, dispersion)
 
 
-def _with_response(design: Design, y: Floats) -> Design:
-    return design.with_sample(design.sample.with_response(y))
-
-
 def _exact(fit: Fit, truth: _Truth) -> _Decomposition:
-    noiseless = fit.procedure(_with_response(fit.design, truth.means))
+    noiseless = fit.procedure(fit.design.with_response(truth.means))
     bias = -noiseless.design.per_row(noiseless.residual_function("response"))
     variance = truth.noise * fit.design.per_row(fit.leverage_function())
     pointwise = _Pointwise(bias, bias**2, variance, variance)
@@ -260,8 +251,8 @@ def _simulated(
     fit: Fit, truth: _Truth, batches: list[tuple[int, int]], n_jobs: int | None
 ) -> _Decomposition:
     """Simulate in batches. Leaving each out in turn gives the Monte Carlo errors (a jackknife)."""
-    run = functools.partial(_batch_sums, fit.procedure, fit.design, truth)
-    sums = run_all(run, batches, "Simulation", n_jobs)
+    schedule = Schedule("Simulation", len(batches), n_jobs)
+    sums = schedule.map(functools.partial(_batch_sums, fit, truth), batches)
     total, draws = sum(sums[1:], sums[0]), sum(size for _, size in batches)
     partial = [
         _from_sums(total - part, draws - size).totals(truth)
@@ -271,19 +262,20 @@ def _simulated(
     return _Decomposition(fit, truth, _from_sums(total, draws), se)
 
 
-def _batch_sums(
-    procedure: Procedure, design: Design, truth: _Truth, batch: tuple[int, int]
-) -> Floats:
-    random, sums = np.random.default_rng(batch[0]), np.zeros((4, design.nobs))
-    for _ in tracked(range(batch[1]), "Draws"):
-        y = procedure.family.simulate(truth.means, truth.weights, truth.dispersion, random)
-        drawn = _with_response(design, y)
-        try:
-            refit = procedure(drawn)
-        except LmselError as error:
-            raise LmselError(f"With a simulated response: {error}") from error
-        miss, noise = refit.fitted.to_numpy() - truth.means, y - truth.means
-        sums += miss, noise, miss * miss, miss * noise
+def _batch_sums(fit: Fit, truth: _Truth, batch: tuple[int, int]) -> Floats:
+    design, random = fit.design, np.random.default_rng(batch[0])
+    sums = np.zeros((4, design.nobs))
+
+    def draw(_: int) -> LocalSplit:
+        y = fit.likelihood.simulate(truth.means, truth.weights, truth.dispersion, random)
+        return LocalSplit(design.local.with_response(y), NO_ROWS)
+
+    def add(refit: Fit, _: LocalSplit) -> None:
+        miss, noise = refit.fitted.to_numpy() - truth.means, refit.design.outcome.y - truth.means
+        sums[:] += miss, noise, miss * miss, miss * noise
+
+    rerun, draws = functools.partial(fit.procedure.rerun, design), map(draw, range(batch[1]))
+    resample(design, draws, rerun, add, Schedule("Draws"), "With a simulated response")
     return sums
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.assessment.losses import Loss, LossLike, mean_and_se
+from lmsel.assessment.metrics import Metric, MetricLike, mean_and_se
+from lmsel.design.building import apply_to, local_table
 from lmsel.errors import LmselError, warn
-from lmsel.formula.building import apply_to
 from lmsel.formula.table import Table
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import check_fit, check_response
+from lmsel.models.fit import Fit, check_fit
+from lmsel.models.fitting import check_response
 from lmsel.numerics.arrays import Floats
 
 
@@ -19,14 +19,14 @@ class Holdout:
     """The predictions of fits with one response, on the new rows that they can all be scored on."""
 
     def __init__(self, fits: Sequence[Fit], table: Table, new_levels: str) -> None:
-        self.fit = fits[0]
-        self.design = apply_to(self.fit.design.with_terms(()), table.frame, response=True)
-        check_response(self.design, self.fit.family)
+        self.fits, self.fit = fits, fits[0]
+        self.design = apply_to(self.fit.design.with_terms(()).schema, table, response=True)
+        check_response(self.design, self.fit.likelihood)
         predicted = [
             fit.predict(table.frame, type="response", new_levels=new_levels) for fit in fits
         ]
         means: Floats = np.array([series.to_numpy() for series in predicted])
-        rows = self.design.sample.rows
+        rows = self.design.local.positions
         scored = ~np.isnan(means[:, rows]).any(axis=0)
         if not scored.any():
             raise LmselError("No row of newdata has both a response and a prediction.")
@@ -42,22 +42,24 @@ class Holdout:
                 "others lack a response, a prediction or a weight."
             )
 
-    def errors(self, loss: Loss) -> tuple[Floats, Floats]:
+    def errors(self, loss: Metric) -> tuple[Floats, Floats]:
         """Give each fit's mean loss, and its standard error."""
-        means, se = np.transpose([mean_and_se(loss(self.y, mu), self.weights) for mu in self.means])
+        pairs = zip(self.means, self.fits, strict=True)
+        losses = (loss(self.y, mu, fit.likelihood) for mu, fit in pairs)
+        means, se = np.transpose([mean_and_se(each, self.weights) for each in losses])
         return means, se
 
     def r_squared(self) -> Floats:
         """Give the share of the training mean's squared error that each fit removes."""
         training = self.fit.design.with_terms(())
         total = training.total(lambda block: float(block.weights @ block.y))
-        mean = total / training.sample.total_weight
+        mean = total / training.total_weight
         baseline = float((self.y - mean) ** 2 @ self.weights) or math.nan
         return np.asarray(1 - (self.y - self.means) ** 2 @ self.weights / baseline)
 
 
 def holdout_error(
-    fit: Fit, newdata: Any, *, loss: LossLike = "squared", new_levels: str = "error"
+    fit: Fit, newdata: Any, *, loss: MetricLike = "squared", new_levels: str = "error"
 ) -> float:
     """Give a fit's mean loss on new rows.
 
@@ -81,7 +83,7 @@ def holdout_error(
     3163.5
     """
     holdout = _holdout(fit, newdata, new_levels)
-    return float(holdout.errors(Loss.of(loss, holdout.design, fit.family))[0][0])
+    return float(holdout.errors(Metric.of(loss, holdout.design, fit.likelihood))[0][0])
 
 
 def OSR2(fit: Fit, newdata: Any, *, new_levels: str = "error") -> float:
@@ -100,6 +102,6 @@ def OSR2(fit: Fit, newdata: Any, *, new_levels: str = "error") -> float:
 
 
 def _holdout(fit: Fit, newdata: Any, new_levels: str) -> Holdout:
-    holdout = Holdout([check_fit(fit)], Table(newdata, borrowed=True), new_levels)
+    holdout = Holdout([check_fit(fit)], local_table(newdata, borrowed=True), new_levels)
     holdout.warn_of_lost_rows()
     return holdout

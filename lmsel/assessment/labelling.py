@@ -6,8 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping
 import numpy as np
 
 from lmsel.errors import LmselError
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import check_fit
+from lmsel.models.fit import Fit, check_fit
 
 type Fits = Iterable[Fit] | Mapping[Hashable, Fit]
 

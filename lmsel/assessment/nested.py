@@ -1,30 +1,29 @@
 """Nested cross-validation, of Bates, Hastie and Tibshirani (2023)."""
 
-import functools
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.cross_validation import warn_of_absent_levels
-from lmsel.assessment.folds import Folds, check_repeats, draw_seeds, partition
-from lmsel.assessment.losses import Loss, LossLike, mean_and_se
-from lmsel.assessment.resampling import refit_on, run_all, warn_of_separation
+from lmsel.assessment.metrics import Metric, MetricLike, mean_and_se
+from lmsel.design.design import Design
+from lmsel.design.folds import DealtFolds, read_folds
+from lmsel.design.resampling import resample, warn_of_separation
+from lmsel.design.splits import LocalSplit, partition
 from lmsel.display import Displayed, TextTable
-from lmsel.errors import MAX_MAGNITUDE, LmselError, check_count, counted
-from lmsel.formula.design import Design
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import check_fit
-from lmsel.models.procedure import Refitter, Split
+from lmsel.errors import MAX_MAGNITUDE, LmselError, check_count, check_repeats, counted
+from lmsel.models.estimate import Estimate
+from lmsel.models.fit import Fit, check_fit
 from lmsel.models.significance import critical_value
 from lmsel.numerics.arrays import Floats, Ints
-from lmsel.numerics.seeds import Seed
+from lmsel.numerics.seeds import Seed, draw_seeds
 from lmsel.numerics.threads import serial_blas
-from lmsel.progress import tracked
+from lmsel.schedule import Schedule
 
 MAX_FOLDS = 100
 _CELLS_TO_SCREEN = 10**6
@@ -59,7 +58,7 @@ class NestedCrossValidation(Displayed):
     level: float
     K: int
     repeats: int
-    loss: Loss
+    loss: Metric
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -99,7 +98,7 @@ def nested_cv(
     K: int = 10,
     repeats: int = 50,
     level: float = 0.9,
-    loss: LossLike = "squared",
+    loss: MetricLike = "squared",
     groups: Any = None,
     seed: Seed = None,
     n_jobs: int | None = None,
@@ -138,7 +137,12 @@ def nested_cv(
     critical_value(level, math.inf)
     if K > MAX_FOLDS:
         raise LmselError(f"K is past the limit of {MAX_FOLDS}: each repeat takes K^2 / 2 fits.")
-    scheme, measure = Folds.of(design, K=K, groups=groups), Loss.of(loss, design, fit.family)
+    _ = design.local
+    scheme, measure = (
+        read_folds(design.rows, design, K=K, groups=groups),
+        Metric.of(loss, design, fit.likelihood),
+    )
+    assert isinstance(scheme, DealtFolds)
     if (units := scheme.count_units(design)) < 2 * K:
         raise LmselError(
             f"nested_cv needs two {'rows' if groups is None else 'groups'} in each fold, and "
@@ -148,10 +152,14 @@ def nested_cv(
     schemes = [replace(scheme, seed=seed) for seed in seeds]
     with serial_blas:
         screened = schemes[: max(_CELLS_TO_SCREEN // (design.nobs * K), 1)]
-        splits = [s for one in screened for s in _splits(one.assign(design)[0]).values()]
-        warn_of_absent_levels(fit.procedure, design, splits)
-        run = functools.partial(_repeat, fit.procedure.refitter(design, fit), design, measure)
-        mean = _Repeat(*np.mean(run_all(run, schemes, "Nested CV", n_jobs), axis=0).tolist())
+        splits = [s for one in screened for s in _splits(design, one.assign(design)[0]).values()]
+        scheme.warn_of_gaps(
+            fit.procedure.widest(design), splits, discrete=fit.likelihood.takes_trials
+        )
+        found = Schedule("Nested CV", len(seeds), n_jobs).map(
+            partial(_repeat, fit, measure), schemes
+        )
+    mean = _Repeat(*np.mean(found, axis=0).tolist())
     warn_of_separation(round(mean.separated * len(seeds)), len(seeds) * K * (K + 1) // 2)
     if not math.isfinite(mean.inner + mean.outer):
         raise LmselError(f"A held-out row has no finite {measure.name} loss. Try another loss.")
@@ -179,28 +187,33 @@ class _Repeat(NamedTuple):
     separated: float
 
 
-def _splits(labels: Ints) -> dict[tuple[int, int], Split]:
+def _splits(design: Design, labels: Ints) -> dict[tuple[int, int], LocalSplit]:
     """Give a split for each pair of folds; a fold paired with itself is left out alone."""
-    folds = partition(labels)
+    folds = partition(design, labels)
     splits = {(k, k): fold for k, fold in enumerate(folds)}
     for j, k in itertools.combinations(range(len(folds)), 2):
-        splits[j, k] = Split(np.concatenate([folds[j].test, folds[k].test]))
+        splits[j, k] = LocalSplit(design.local, np.concatenate([folds[j].test, folds[k].test]))
     return splits
 
 
-def _repeat(refitter: Refitter, design: Design, loss: Loss, scheme: Folds) -> _Repeat:
-    labels, separated = scheme.assign(design)[0], 0
-    _, y, weights, _, _ = design.outcome
-    sizes = np.bincount(labels)
-    K = len(sizes)
-    # Row k holds each row's prediction from the fit without its own fold and without fold k.
-    means = np.empty((K, design.nobs))
-    for (j, k), split in tracked(_splits(labels).items(), "Refits"):
-        refit = refit_on(refitter, split)
-        predicted, separated = refit.means(design, split.test), separated + refit.separated
-        means[k, split.test[: sizes[j]]] = predicted[: sizes[j]]
-        means[j, split.test[sizes[j] :]] = predicted[sizes[j] :]
-    losses = np.array([loss(y, mu) for mu in means])
+def _repeat(fit: Fit, loss: Metric, scheme: DealtFolds) -> _Repeat:
+    design, (_, y, weights, _, _) = fit.design, fit.design.outcome
+    labels = scheme.assign(design)[0]
+    splits, sizes = _splits(design, labels), np.bincount(labels)
+
+    def score(refit: Estimate, split: LocalSplit) -> tuple[Floats, bool]:
+        means = refit.predict(design, split.test)
+        return loss.function(y[split.test], means, refit.likelihoods[0]), refit.separated
+
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        refit = partial(fit.procedure.refit, fit)
+        found = resample(design, splits.values(), refit, score, Schedule("Refits"))
+    # Row k holds each row's loss under the fit without its own fold and without fold k.
+    K, separated = len(sizes), sum(flag for _, flag in found)
+    losses = np.empty((K, design.nobs))
+    for ((j, k), split), (each, _) in zip(splits.items(), found, strict=True):
+        losses[k, split.test[: sizes[j]]] = each[: sizes[j]]
+        losses[j, split.test[sizes[j] :]] = each[sizes[j] :]
     if MAX_MAGNITUDE < np.abs(losses).max() < math.inf:
         raise LmselError(f"A loss is past the limit of {MAX_MAGNITUDE:g}. Rescale the response.")
     if (units := scheme.units(design)) is not None:

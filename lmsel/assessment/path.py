@@ -4,21 +4,17 @@ from abc import abstractmethod
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.criteria import CRITERIA, LARGER_IS_BETTER
-from lmsel.display import Displayed, TextTable
+from lmsel.assessment.criteria import FIT_CRITERIA, is_maximised, scorer_among
+from lmsel.design.design import Design
+from lmsel.display import Plotted, TextTable
 from lmsel.errors import LmselError, check_choice, counted, listing
-from lmsel.formula.design import Design
-from lmsel.formula.inputs import snapshot
-from lmsel.models.families import Family
-from lmsel.models.fit import Fit
-from lmsel.models.procedure import Procedure
+from lmsel.models.criteria import CRITERIA, best_of
+from lmsel.models.fit import Fit, Procedure
 from lmsel.numerics.arrays import Floats
-lazy from lmsel.plots import plot_path
 
 _TITLES = {
     "step": "Stepwise path",
@@ -31,7 +27,7 @@ _TITLES = {
 CHOICE_RULES = ("min", "1se")
 
 
-class Path(Displayed):
+class Path(Plotted):
     """A table with one candidate model in each row.
 
     A fit taken from a path remembers the search, so `cv_glm` repeats both the search and the pick.
@@ -72,7 +68,7 @@ class Path(Displayed):
     @property
     def table(self) -> pd.DataFrame:
         """The candidates and their scores."""
-        return snapshot(self._table)
+        return self._table.copy(deep=False)
 
     def __len__(self) -> int:
         return len(self._table)
@@ -103,31 +99,25 @@ class Path(Displayed):
         scores = self.scores(criterion)
         if np.isnan(scores).all():
             raise LmselError(f"{criterion} is undefined for every model of the path.")
-        return int(np.nanargmin(-scores if criterion in LARGER_IS_BETTER else scores))
+        return best_of(scores, larger_is_better=is_maximised(criterion))
 
     def scores(self, criterion: str) -> Floats:
         """Give a criterion for every row: from the table if it is there, else from the fits."""
         numeric = self._table.select_dtypes("number").columns
-        check_choice("criterion", criterion, dict.fromkeys([*CRITERIA, *numeric]))
+        check_choice("criterion", criterion, dict.fromkeys([*FIT_CRITERIA, *numeric]))
         if criterion in numeric:
             return self._table[criterion].to_numpy(dtype=float)
         return self._score_fits(criterion)
 
-    def _score_fits(self, criterion: str) -> Floats:
+    def _score_fits(self, name: str) -> Floats:
         fits = [self._fit_at(position) for position in range(len(self))]
-        score: Any = CRITERIA[criterion]
-        if criterion in ("Cp", "RCp"):  # each model's own variance would favour the overfitted
-            sigma2 = max(fits, key=lambda fit: fit.edf).dispersion
-            return np.array([score(fit, sigma2) for fit in fits])
-        return np.array([score(fit) for fit in fits])
+        if name in CRITERIA and (reason := CRITERIA[name].objection(fits[0].likelihood)):
+            raise LmselError(reason)
+        return np.array([*map(scorer_among(fits, name), fits)])
 
     def _picked(self, position: int, rule: int | str) -> Fit:
         pick = Pick(self.origin or self.search, self.kind, rule)
         return self._fit_at(position).chosen_by(pick, path=self)
-
-    def plot(self, *args: Any, **options: Any) -> Any:
-        """Draw the path with matplotlib."""
-        return plot_path(self, *args, **options)
 
     def to_frame(self) -> pd.DataFrame:
         """Give the table."""
@@ -150,16 +140,13 @@ class Pick(Procedure):
     rule: int | str
 
     @property
-    def family(self) -> Family:
-        return self.search.family
-
-    def reach(self, design: Design) -> Design:
-        return self.search.reach(design)
+    def stages(self) -> list[Procedure]:
+        return [self.search]
 
     def __call__(self, design: Design) -> Fit:
         found = self.search(design)
         path = found.tuning if self.kind == "tuning" else found.path
-        assert path is not None
+        assert isinstance(path, Path)
         if isinstance(self.rule, str):
             return path.best(self.rule)
         return path._picked(min(self.rule, len(path) - 1), self.rule)

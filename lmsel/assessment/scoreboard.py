@@ -1,36 +1,29 @@
 """Every criterion, measured in the same way for several fits."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from lmsel.assessment.criteria import CRITERIA, LARGER_IS_BETTER
+from lmsel.assessment.criteria import FIT_CRITERIA, is_maximised, scorer_among
 from lmsel.assessment.cross_validation import cross_validate
-from lmsel.assessment.folds import Folds
 from lmsel.assessment.holdout import Holdout
-from lmsel.assessment.losses import Loss
-from lmsel.assessment.partitioned_folds import PartitionedFolds
+from lmsel.assessment.metrics import METRICS, Metric
+from lmsel.design.folds import Folds
 from lmsel.errors import LmselError
 from lmsel.formula.table import Table
 from lmsel.models.comparability import check_comparable
+from lmsel.models.criteria import CRITERIA, best_of
 from lmsel.models.fit import Fit
 from lmsel.numerics.arrays import Floats
 from lmsel.progress import tracked
 
-BY_LIKELIHOOD = ("AIC", "AICc", "BIC")
-BY_DEVIANCE = ("Cp", "RCp", "GCV", "R2", "adjR2")
 BY_LOSS = ("CV", "holdout")
 ON_NEW_DATA = ("holdout", "OSR2")
-
-
-def _training_error(fit: Fit) -> float:
-    residuals = fit.residual_function("response")
-    squares = fit.design.total(lambda block: float(block.weights @ residuals(block) ** 2))
-    return squares / fit.design.sample.total_weight
+ALL_CRITERIA = (*FIT_CRITERIA, "CV", *ON_NEW_DATA)
 
 
 def _why_incomparable(fits: Sequence[Fit], *, by_likelihood: bool) -> str | None:
@@ -41,20 +34,12 @@ def _why_incomparable(fits: Sequence[Fit], *, by_likelihood: bool) -> str | None
     return None
 
 
-_OF_ONE_FIT: dict[str, Callable[..., float]] = {
-    "MSE": _training_error,
-    "R2": lambda fit: fit.r_squared,
-    **CRITERIA,
-}
-ALL_CRITERIA = (*_OF_ONE_FIT, "CV", *ON_NEW_DATA)
-
-
 @dataclass(frozen=True, eq=False)
-class Rules:
+class ComparisonOptions:
     """The options of `compare`. Each fit has its own copy of the folds, by row of its table."""
 
-    loss: Loss
-    schemes: tuple[Folds | PartitionedFolds, ...]
+    loss: Metric
+    schemes: tuple[Folds[Any], ...]
     newdata: Table | None
     new_levels: str
     sigma2: float | None
@@ -64,7 +49,9 @@ class Rules:
 class Scoreboard:
     """Scores, each computed when first asked for: a rerun pays only for the one it picks by."""
 
-    def __init__(self, fits: Sequence[Fit], rules: Rules, n_jobs: int | None = None) -> None:
+    def __init__(
+        self, fits: Sequence[Fit], rules: ComparisonOptions, n_jobs: int | None = None
+    ) -> None:
         self.fits, self.rules, self.n_jobs = fits, rules, n_jobs
         self.se: dict[str, Floats] = {}
         self.gaps: dict[str, str] = {}
@@ -78,10 +65,13 @@ class Scoreboard:
 
     def pick(self, criterion: str) -> int:
         """Give the position of the fit that a criterion prefers. Ties go to the earlier one."""
-        scores = -self[criterion] if criterion in LARGER_IS_BETTER else self[criterion]
+        is_larger = (
+            self.rules.loss.larger_is_better if criterion in BY_LOSS else is_maximised(criterion)
+        )
+        scores = -self[criterion] if is_larger else self[criterion]
         if np.isnan(scores).all():
             raise LmselError(f"{criterion} is undefined for every fit.")
-        best = int(np.nanargmin(scores))
+        best = best_of(scores)
         if self.rules.rule == "1se" and criterion in self.se:
             near = np.flatnonzero(scores <= scores[best] + self.se[criterion][best]).tolist()
             return min(near, key=lambda row: (self.fits[row].edf, scores[row]), default=best)
@@ -95,17 +85,25 @@ class Scoreboard:
 
     def obstacle(self, criterion: str) -> str | None:
         """Give the reason, if there is one, why a criterion's values cannot be compared."""
-        by_deviance = criterion in BY_DEVIANCE or (
-            criterion in BY_LOSS and self.rules.loss.choice == "deviance"
+        known = CRITERIA.get(criterion)
+        if known and any(fit.likelihood.estimated for fit in self.fits) and not known.by_likelihood:
+            return next(filter(None, (known.objection(fit.likelihood) for fit in self.fits)))
+        by_likelihood = known is not None and known.by_likelihood
+        by_deviance = (
+            self.rules.loss == METRICS["deviance"]
+            if criterion in BY_LOSS
+            else known and not by_likelihood
         )
-        is_one_family = len({fit.family.distribution for fit in self.fits}) == 1
+        is_one_family = all(
+            fit.likelihood.scale == self.fits[0].likelihood.scale for fit in self.fits
+        )
         if by_deviance and not is_one_family:
             return (
                 f"{criterion} rests on the deviance here, which has another scale in each family. "
                 "Compare these fits by CV with another loss."
             )
         # Among fits of one family, likelihoods are the more lenient: they allow other weights.
-        if criterion in BY_LIKELIHOOD and (self._mismatch or not is_one_family):
+        if by_likelihood and (self._mismatch or not is_one_family):
             return _why_incomparable(self.fits, by_likelihood=True)
         return self._mismatch
 
@@ -123,9 +121,7 @@ class Scoreboard:
             scores, se = self._validated() if criterion == "CV" else self.holdout.errors(loss)
             self.se[criterion] = se
             return scores
-        score = _OF_ONE_FIT[criterion]
-        if criterion in ("Cp", "RCp"):
-            score = functools.partial(score, sigma2=self._variance())
+        score = scorer_among(self.fits, criterion, self.rules.sigma2)
         return np.array([self._if_defined(criterion, score, fit) for fit in self.fits])
 
     def _if_defined(self, criterion: str, score: Callable[[Fit], float], fit: Fit) -> float:
@@ -135,18 +131,11 @@ class Scoreboard:
             self.gaps[criterion] = str(error)
             return math.nan
 
-    def _variance(self) -> float | None:
-        """Give one variance for all: each model's own would favour the overfitted ones."""
-        if self.rules.sigma2 is not None:
-            return self.rules.sigma2
-        by_size = sorted(self.fits, key=lambda fit: -fit.edf)
-        return next((fit.dispersion for fit in by_size if math.isfinite(fit.dispersion)), None)
-
     def _validated(self) -> tuple[Floats, Floats]:
         if not self.rules.schemes:
             raise LmselError("No folds were drawn. Put 'CV' among the criteria of compare.")
         errors, se = np.empty((2, len(self.fits)))
         for row, fit in enumerate(tracked(self.fits, "Comparison", len(self.fits))):
-            result = cross_validate(fit, self.rules.schemes[row], self.rules.loss, self.n_jobs)
+            result = cross_validate(self.rules.schemes[row], fit, self.rules.loss, self.n_jobs)
             errors[row], se[row] = result.estimate, result.se
         return errors, se

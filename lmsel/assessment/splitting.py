@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.folds import label_codes, shuffled_ranks, values_by_row
+from lmsel.design.building import local_table
+from lmsel.design.labels import label_codes, values_by_row
+from lmsel.design.splits import shuffled_ranks
 from lmsel.errors import LmselError, check_number
-from lmsel.formula.encoding import Options
-from lmsel.formula.table import Table
+from lmsel.formula.schema import Options
 from lmsel.numerics.arrays import Ints
 from lmsel.numerics.seeds import Seed, generator
 
@@ -50,7 +51,7 @@ def split(
     >>> len(train), len(test)
     (332, 110)
     """
-    table, random = Table(data, borrowed=True), generator(seed)
+    table, random = local_table(data, borrowed=True), generator(seed)
     if not table.size:
         raise LmselError("The data has no rows.")
     units = strata = None

@@ -1,37 +1,20 @@
 """What the training rows teach about a formula's variables: transforms and factor levels."""
 
 import itertools
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lmsel.errors import LmselError
 from lmsel.formula.contrasts import Coding, choose_scheme
-from lmsel.formula.expressions import Env, Variable, evaluate
+from lmsel.formula.expressions import Variable, evaluate
 from lmsel.formula.nodes import Node, names_in
+from lmsel.formula.schema import Options, Schema
 from lmsel.formula.table import Table
 from lmsel.formula.terms import Formula
 from lmsel.formula.text_checks import check_text
 from lmsel.formula.values import Factor
 from lmsel.numerics.arrays import Floats, Ints
-
-
-@dataclass(frozen=True, eq=False)
-class Options:
-    """The arguments of `lm` and `glm` that shape a design, kept so that it can be built again."""
-
-    weights: Any = None
-    subset: Any = None
-    contrasts: Any = None
-    env: Env = field(default_factory=Env)
-
-    def contrast_for(self, text: str) -> object:
-        if not isinstance(self.contrasts, Mapping):
-            return self.contrasts
-        return self.contrasts.get(text, self.contrasts.get(text.strip("`")))
 
 
 def nodes_in_use(formula: Formula) -> list[Node]:
@@ -71,14 +54,14 @@ class Encoding:
         other.rows, other.weights, other._variables = rows, weights, self._variables
         return other
 
-    def detached(self, formula: Formula) -> Encoding:
-        """Give what was learned of a formula's variables, without the rows, to be `Applied`."""
-        other = Encoding(Table(pd.DataFrame()), self.options)
+    def schema(self, formula: Formula, **rest: Any) -> Schema:
+        """Give what was learned of a formula's variables."""
+        memories, codings = {}, {}
         for node in nodes_in_use(formula):
-            variable = other._variables[node.text] = self.variable(node).without_rows()
-            if isinstance(variable.values, Factor) and node is not formula.response:
-                other._codings[node.text] = self.coding(node)
-        return other
+            _, values, memories[node.text] = self.variable(node).without_rows()
+            if isinstance(values, Factor) and node is not formula.response:
+                codings[node.text] = self.coding(node)
+        return Schema(formula, self.options.without_rows(), memories, codings, **rest)
 
     def _evaluate(self, node: Node) -> Variable:
         try:
@@ -117,15 +100,14 @@ class Relearned(Encoding):
 
 
 class Applied(Encoding):
-    """An encoding applied to new data. It learns nothing."""
+    """A schema applied to new data. It learns nothing."""
 
-    def __init__(self, teacher: Encoding, table: Table) -> None:
-        super().__init__(table, teacher.options)
-        self.teacher = teacher
+    def __init__(self, learned: Schema, table: Table) -> None:
+        super().__init__(table, learned.options)
+        self.learned = learned
 
     def _evaluate(self, node: Node) -> Variable:
-        memory = self.teacher.variable(node).memory
-        return evaluate(node, self.table, self.options.env, recall=memory)
+        return evaluate(node, self.table, self.options.env, recall=self.learned.memories[node.text])
 
     def _learn_coding(self, node: Node) -> Coding:
-        return self.teacher.coding(node)
+        return self.learned.codings[node.text]

@@ -12,22 +12,12 @@ lazy from lmsel.formula.columnar import read_frame, read_series
 _PLAIN_COLUMNS = (np.ndarray, list, tuple, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
 
-def is_partitioned(data: object) -> bool:
-    """Tell a Dask collection without importing Dask."""
-    return hasattr(type(data), "__dask_graph__")
-
-
 def snapshot(data: Any) -> pd.DataFrame:
     """Give a private pandas frame with the contents of a frame, table or dict of arrays."""
     if isinstance(data, pd.DataFrame):
         return data.copy(deep=False)
     if isinstance(data, Mapping):
         return _from_mapping(data)
-    if is_partitioned(data):
-        raise LmselError(
-            "This needs its rows in memory, and a Dask frame is never collected. Pass a part that "
-            "fits, such as data.sample(frac=0.01).compute()."
-        )
     return read_frame(data)
 
 

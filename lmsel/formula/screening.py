@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from lmsel.errors import MAX_MAGNITUDE, LmselError, counted, listing, warn
-from lmsel.formula.encoding import Applied, Encoding, Options
+from lmsel.formula.encoding import Applied, Encoding
 from lmsel.formula.expressions import evaluate
 from lmsel.formula.nodes import Name, Node, names_in
+from lmsel.formula.schema import Options
 from lmsel.formula.syntax import parse_expression
 from lmsel.formula.table import Table, as_array, read_column
 from lmsel.formula.text_checks import FEW_IDENTIFIERS, check_text

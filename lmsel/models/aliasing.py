@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from lmsel.models.printing import significant
-lazy from lmsel.models.fit import Fit
-lazy from lmsel.models.fitting import check_fit
+from lmsel.models.fit import Fit, check_fit
+from lmsel.printing import significant
 
 _NEGLIGIBLE_SHARE = 1e-9
 _SHOWN_PARTS = 8

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lmsel.errors import LmselError
-from lmsel.formula.design import Design
+from lmsel.design.design import Design
+from lmsel.errors import LmselError, NotInMemory
 from lmsel.models.fit import Fit
 
 
@@ -21,8 +21,10 @@ def check_comparable(fits: Sequence[Fit], *, by_likelihood: bool = False) -> Non
                 f"{pair} use different rows ({first.nobs:,} and {fit.nobs:,}), so they cannot be "
                 "compared. Missing values are the usual cause: fit all on the same complete rows."
             )
-        in_passes = first.design.out_of_core or fit.design.out_of_core
-        same = (_by_checksum if in_passes else _by_row)(first.design, fit.design)
+        try:
+            same = _by_row(first.design, fit.design)
+        except NotInMemory:
+            same = _by_checksum(first.design, fit.design)
         if not same.response:
             raise LmselError(
                 f"{pair} differ in their response, or in their rows or the order of them, so they "
@@ -37,7 +39,7 @@ def check_comparable(fits: Sequence[Fit], *, by_likelihood: bool = False) -> Non
             )
         # Gaussian weights are part of the model for the variance, so likelihoods do compare them.
         is_modelled = (
-            by_likelihood and first.family.distribution == fit.family.distribution == "gaussian"
+            by_likelihood and first.family.precision_weights and fit.family.precision_weights
         )
         if not is_modelled and not same.weights:
             raise LmselError(f"{pair} have different weights, so they cannot be compared.")
@@ -50,28 +52,28 @@ class _Agreement(NamedTuple):
 
 
 def _by_row(first: Design, second: Design) -> _Agreement:
-    ours, theirs = first.sample, second.sample
+    ours, theirs = first.local, second.local
     return _Agreement(
         np.allclose(first.outcome.y, second.outcome.y, rtol=1e-12, atol=0),
         ours.encoding.table.size != theirs.encoding.table.size
         or ours.index.equals(theirs.index)
-        or np.array_equal(ours.rows, theirs.rows),
+        or np.array_equal(ours.positions, theirs.positions),
         np.allclose(first.outcome.weights, second.outcome.weights, rtol=1e-12, atol=0),
     )
 
 
 def _by_checksum(first: Design, second: Design) -> _Agreement:
     """Compare sums of hashes, which do not depend on how the rows are partitioned."""
-    if first.sample is second.sample:
+    if first.rows is second.rows:
         return _Agreement()
-    driver = first if first.out_of_core else second
+    driver = max(first.rows, second.rows, key=lambda rows: rows.abreast)
     ours, theirs = driver.together(lambda d: d.summed(_checksums), [first, second])
     same = _Agreement(*((a - b) % 2**64 == 0 for a, b in zip(ours, theirs, strict=True)))
     # Parquet files number their rows afresh, so labels say nothing against a frame in memory.
-    return same if first.out_of_core and second.out_of_core else same._replace(rows=True)
+    return same if type(first.rows) is type(second.rows) else same._replace(rows=True)
 
 
 def _checksums(design: Design) -> tuple[int, ...]:
     _, y, weights, _, _ = design.outcome
-    columns = (pd.Index(y + 0.0), design.sample.index, pd.Index(weights))
+    columns = (pd.Index(y + 0.0), design.local.index, pd.Index(weights))
     return tuple(int(pd.util.hash_pandas_object(c).to_numpy().sum()) for c in columns)

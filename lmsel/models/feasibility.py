@@ -5,29 +5,41 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lmsel.models.families import Family
+from lmsel.likelihoods.likelihood import Likelihood
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.blocks import Block, Rows
+from lmsel.numerics.blocks import Block, Blocks
 from lmsel.numerics.cone import Cone
+from lmsel.numerics.triangle import Triangle
 
 
-def feasible_starts(rows: Rows, family: Family) -> Iterator[Floats]:
+def valid_starts(rows: Blocks, likelihood: Likelihood) -> Iterator[Floats]:
+    """Yield coefficients that put the mean response in every row, or on one side of all offsets."""
+    weight, total, offsets = rows.total(
+        lambda b: (b.weights.sum(), b.weights @ b.y, [b.offset.min(), b.offset.max()])
+    )
+    level = likelihood.start(np.array(total / weight), np.array(weight))
+    ones = Triangle.of(rows, lambda b: b._replace(y=np.ones_like(b.y), offset=np.zeros_like(b.y)))
+    for offset in dict.fromkeys([max(offsets), min(offsets)]):
+        yield ones.coefficients * (level - float(offset))
+    yield from feasible_starts(rows, likelihood)
+
+
+def feasible_starts(rows: Blocks, likelihood: Likelihood) -> Iterator[Floats]:
     """Yield valid coefficients if there are any: a last resort, when no constant mean will do.
 
     Giving the offset a positive coefficient of its own turns the valid set into a cone.
     """
-    with np.errstate(all="ignore"):
-        bounds = np.sort(family.link.apply(np.array(family.mean_range)))
-    sides = [
-        (sign, bound) for sign, bound in zip((1, -1), bounds, strict=True) if math.isfinite(bound)
-    ]
-    if not sides or not family.mean_range[0] > -math.inf:
+    bounds = zip((1, -1), likelihood.eta_range, strict=True)
+    if not (sides := [(sign, bound) for sign, bound in bounds if math.isfinite(bound)]):
         return
-    squares = rows.total(lambda b: np.append((b.X**2).sum(axis=0), b.offset @ b.offset + len(b.y)))
+    squares = rows.total(
+        lambda b: np.append((b.X.dense**2).sum(axis=0), b.offset @ b.offset + len(b.y))
+    )
     scale, axes = np.sqrt(squares), np.eye(rows.width + 1)
 
     def constraints(block: Block) -> Floats:
-        each = [sign * np.column_stack([block.X, block.offset - bound]) for sign, bound in sides]
+        X, offset = block.X.dense, block.offset
+        each = [sign * np.column_stack([X, offset - bound]) for sign, bound in sides]
         scaled = np.vstack([*each, axes[-1]]) / scale
         lengths = np.linalg.norm(scaled, axis=1)
         # A row of zeros is on the edge whatever the coefficients, and the caller rejects the start.

@@ -1,31 +1,36 @@
 """The calls that take a formula and data: `lm`, `glm`, `update` and `model_matrix`."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from lmsel.errors import LmselError, check_choice, warn
-from lmsel.formula.building import (
+from lmsel.design.building import (
+    DataOptions,
     apply_to,
     build_design,
     check_contrasts,
     design_on,
+    local_table,
     read_options,
     read_table,
     widen,
 )
-from lmsel.formula.design import Design
+from lmsel.design.design import Design
+from lmsel.errors import LmselError, check_choice
 from lmsel.formula.syntax import formula_text
 from lmsel.formula.terms import Formula, read_formula
-from lmsel.models.amendment import Amended
-from lmsel.models.families import Binomial, Family, FamilyLike, as_family
-from lmsel.models.fit import Fit
-from lmsel.models.generalised import estimator_for
-from lmsel.models.irls import deviance_at
-from lmsel.models.linear import LeastSquares
+from lmsel.likelihoods.families import FamilyLike, as_family, gaussian
+from lmsel.likelihoods.likelihood import Likelihood
+from lmsel.models.estimators import estimator_for
+from lmsel.models.fit import Estimator, Fit, Procedure, check_fit, with_warnings
+from lmsel.models.newton import deviance_at
 from lmsel.numerics.threads import serial_blas
+
+_LM = estimator_for(gaussian(), as_glm=False)
 
 
 def lm(
@@ -70,13 +75,9 @@ def lm(
     factor(sex)2     -1.34
     Name: coef, dtype: float64
     """
-    with serial_blas:
-        design = build_design(
-            formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
-        )
-        estimator = LeastSquares()
-        check_response(design, estimator.family)
-        return announced(estimator(design))
+    return fit_formula(
+        _LM, formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
+    )
 
 
 def glm(
@@ -112,13 +113,20 @@ def glm(
     >>> round(fit.deviance, 2)
     49.18
     """
-    distribution = as_family(family)
+    estimator = estimator_for(as_family(family))
+    return fit_formula(
+        estimator, formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
+    )
+
+
+def fit_formula(
+    estimator: Estimator, formula: object, data: Any, **options: Unpack[DataOptions]
+) -> Fit:
+    """Fit, and warn of whatever is wrong with the result."""
     with serial_blas:
-        design = build_design(
-            formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
-        )
-        check_response(design, distribution)
-        return announced(estimator_for(distribution)(design))
+        design = build_design(formula, data, **options)
+        check_response(design, estimator.likelihood)
+        return with_warnings(estimator(design))
 
 
 def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: Any) -> Fit:
@@ -143,7 +151,7 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
     >>> update(fit, "log(.) ~ . - age + ltg").formula
     'log(y) ~ bmi + ltg'
     """
-    encoding = check_fit(fit).design.sample.encoding
+    encoding = check_fit(fit).design.rows.encoding
     table = encoding.table if data is None else read_table(data)
     before, settings = fit.design.formula, vars(encoding.options)
     for option in options:
@@ -155,11 +163,11 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
         if keeps_choice and data is None and not options and _same_outcome(before, after):
             amended = Amended(fit.procedure, before, formula_text(formula))
             design = widen(fit.design, after).with_formula(after)
-            return announced(fit.estimator(design).chosen_by(amended))
+            return with_warnings(fit.estimator(design).chosen_by(amended))
         design = design_on(table, after, read_options(**settings | options))
         check_contrasts(options.get("contrasts"), design)
-        check_response(design, fit.family)
-        return announced(fit.estimator(design))
+        check_response(design, fit.likelihood)
+        return with_warnings(fit.estimator(design))
 
 
 def _same_outcome(first: Formula, second: Formula) -> bool:
@@ -196,59 +204,62 @@ def model_matrix(
     """
     if not isinstance(formula_or_fit, Fit):
         design = build_design(
-            formula_or_fit, data, contrasts=contrasts, env=env, needs_response=False, borrowed=True
+            formula_or_fit, data, contrasts=contrasts, env=env, needs_response=False
         )
     elif contrasts is not None or env is not None:
         raise LmselError("A fit keeps its own contrasts and env. To change them, pass a formula.")
     else:
-        design = formula_or_fit.design if data is None else apply_to(formula_or_fit.design, data)
+        design = formula_or_fit.design
+        design = (
+            design if data is None else apply_to(design.schema, local_table(data, borrowed=True))
+        )
     X = design.X
     return pd.DataFrame(
-        X, index=design.sample.index, columns=design.names.view(), copy=design.is_small
+        X, index=design.local.index, columns=design.names.view(), copy=design.is_small
     )
 
 
-def check_fit(fit: object) -> Fit:
-    """Refuse anything but a fit."""
-    if not isinstance(fit, Fit):
-        hint = " Look at its .table, or take a fit with .best() or .model(row)."
-        raise LmselError(
-            f"A fit is needed, such as lm or glm gives, not a {type(fit).__name__}."
-            + hint * hasattr(type(fit), "best")
-        )
-    return fit
-
-
-def check_response(design: Design, family: Family) -> None:
-    """Refuse a response that the family cannot give."""
-    response, sample = design.formula.response, design.sample.extremes
-    outcome = sample.outcome
-    assert response is not None and outcome.y is not None
-    if outcome.trials is not None and not isinstance(family, Binomial):
+def check_response(design: Design, likelihood: Likelihood) -> None:
+    """Refuse a response that the likelihood cannot give."""
+    response, rows = design.formula.response, design.rows.extremes
+    assert response is not None and rows.outcome.y is not None
+    if rows.outcome.trials is not None and not likelihood.takes_trials:
         raise LmselError(
             f"The response {response.text} has two columns, which only a binomial glm takes, as "
             "successes and failures. Otherwise fit one model for each column."
         )
-    if family.distribution != "gaussian":
-        y = outcome.y[sample.rows]
-        if not (allowed := family.allows(y)).all():
-            first = int(np.argmin(allowed))
-            row = sample.encoding.table.row_name(int(sample.rows[first]))
-            raise LmselError(
-                f"The {family.name} family needs a response that is {family.support}, but "
-                f"{response.text} is {y[first]:g} in {row}."
-            )
-    if not (design.intercept or design.formula.terms):
-        with np.errstate(all="ignore"):
-            if not np.isfinite(deviance_at(design, family, np.zeros(0))):
-                raise LmselError(
-                    f"With no coefficients the means are not valid for {family!r}. Add a term or "
-                    "an intercept."
-                )
+    if likelihood.least_squares:
+        return
+    y = rows.outcome.y[rows.positions]
+    if not (allowed := likelihood.allows(y)).all():
+        raise LmselError(
+            f"The {likelihood.name} family needs a response that is {likelihood.support}, but "
+            f"{response.text} is {y[allowed.argmin()]:g} in {rows.name(allowed.argmin())}."
+        )
+    if not design.width and math.isinf(deviance_at(design, likelihood, np.zeros(0))):
+        raise LmselError(
+            f"With no coefficients the means are not valid for {likelihood!r}. Add a term or an "
+            "intercept."
+        )
 
 
-def announced[F: Fit](fit: F) -> F:
-    """Warn of each of the fit's cautions, and give it back."""
-    for caution in fit.cautions:
-        warn(caution)
-    return fit
+@dataclass(frozen=True, eq=False)
+class Amended(Procedure):
+    """Run a search that once gave the formula `before`, then apply a change such as ``. - x``."""
+
+    search: Procedure
+    before: Formula
+    change: str
+
+    @property
+    def stages(self) -> list[Procedure]:
+        return [self.search]
+
+    def widest(self, design: Design) -> Design:
+        return self.search.widest(design.with_formula(self.before)).joined(design.formula)
+
+    def __call__(self, design: Design) -> Fit:
+        chosen = self.search(design.with_formula(self.before))
+        after = read_formula(self.change, design.table.names, chosen.design.formula)
+        amended = chosen.design.with_formula(after.with_terms(after.terms))
+        return chosen.estimator(amended).chosen_by(self)

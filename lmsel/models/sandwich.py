@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError, check_choice, counted, listing, warn
-from lmsel.models.separation import find_separation
+from lmsel.models.fit import Fit
 from lmsel.numerics.arrays import Bools, Floats, Ints
-from lmsel.numerics.blocks import Block
-from lmsel.numerics.triangle import gram, invert, lengths
-lazy from lmsel.models.fit import Fit
+from lmsel.numerics.blocks import Block, gram
+from lmsel.numerics.triangle import invert, lengths
 
 ROBUST_TYPES = ("HC0", "HC1", "HC2", "HC3")
 _LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
@@ -30,8 +29,9 @@ class Covariance:
         self._fit = fit
         self._gaps: dict[str, Ints] = {}
         self.lost = np.zeros(fit.design.width, dtype=bool)
-        if fit.cautions and (separation := find_separation(fit)):
-            self._lose(separation.diverging, "separation leaves no finite estimate")
+        if fit.separation or fit.boundary:
+            cause = "separation leaves no finite estimate"
+            self._lose(~fit.has_errors, "the optimum lies on a boundary" if fit.boundary else cause)
         self.errors = np.full(fit.design.width, np.nan)
         if vcov is None:
             self.errors[fit.kept] = lengths(fit.covariance_root.T) * math.sqrt(fit.dispersion)

@@ -7,18 +7,19 @@ the null space of the remaining rows. Usually there is none, and the check ends 
 
 import bisect
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from lmsel.models.families import Family
+from lmsel.design.design import Design
+from lmsel.errors import counted, listing
+from lmsel.models.newton import Optimum
 from lmsel.numerics.arrays import Bools, Floats, Ints
-from lmsel.numerics.blocks import Block, Rows, columns_of
+from lmsel.numerics.blocks import Block, Blocks, columns_of
 from lmsel.numerics.cone import NEGLIGIBLE, Cone
 from lmsel.numerics.threads import serial_blas
-from lmsel.numerics.triangle import Triangle, cholesky, gram, lengths
-lazy from lmsel.models.fit import Fit
+from lmsel.numerics.triangle import Triangle, cholesky, lengths
 
 _MAX_PRUNED_TERMS = 10
 
@@ -26,15 +27,16 @@ _MAX_PRUNED_TERMS = 10
 class Separation:
     """The directions along which a fit's likelihood never falls, in standardised columns."""
 
-    def __init__(self, fit: Fit, cone: Cone, to_coefficients: Floats) -> None:
-        self._fit, self._cone, self._to_coefficients = fit, cone, to_coefficients
+    def __init__(self, design: Design, kept: Ints, cone: Cone, to_coefficients: Floats) -> None:
+        self._design, self._kept = design, kept
+        self._cone, self._to_coefficients = cone, to_coefficients
         self.count = cone.count
         """The number of rows that are fitted exactly in the limit."""
 
     @cached_property
     def terms(self) -> list[str]:
         """A few terms that between them separate all of those rows."""
-        design, kept, cone = self._fit.design, self._fit.kept, self._cone
+        design, kept, cone = self._design, self._kept, self._cone
         edges = np.searchsorted(kept, design.layout.edges)
         axes = np.split(np.eye(len(kept)), edges)[1:-1]
 
@@ -55,6 +57,17 @@ class Separation:
         return [design.formula.labels[term] for term in sorted(chosen)]
 
     @property
+    def description(self) -> str:
+        nobs = self._design.nobs
+        return (
+            f"{'Complete' if self.count == nobs else 'Quasi-complete'} separation by "
+            f"{listing(self.terms) or 'the intercept'}: the response is predicted exactly in "
+            f"{self.count:,} of {counted(nobs, 'row')}, so some estimates are infinite. Their "
+            "printed values show only where the iterations stopped, and they have no standard "
+            "errors. Use confint and drop1 for inference, or merge levels, drop terms or fit ridge."
+        )
+
+    @property
     def diverging(self) -> Bools:
         """Which kept columns have no finite estimate. The rows that are left determine the rest."""
         rows = self._to_coefficients / lengths(self._to_coefficients.T)[:, None]
@@ -66,16 +79,17 @@ class Separation:
         return self._cone.reaches(sign * row / lengths(row[:, None]))
 
 
-def find_separation(fit: Fit) -> Separation | None:
+def find_separation(design: Design, kept: Ints, optimum: Optimum) -> Separation | None:
     """Give the complete or quasi-complete separation of a maximum likelihood fit, if it has any."""
-    if not fit.rank or not _infinite_ends(fit.family):
+    if not len(kept) or not optimum.likelihood.unreachable:
         return None
-    rows, pull = columns_of(fit.design, fit.kept), functools.partial(_pull, fit)
+    optimum = optimum._replace(beta=optimum.beta[kept])
+    rows, pull = columns_of(design, kept), functools.partial(_pull, optimum, design.nobs)
     with serial_blas:
-        null = _free_directions(rows, fit)
+        null = _free_directions(rows, pull)
         if null is None or not null.shape[1]:
             return None
-        centre, scale = _location_and_scale(fit.design.triangle, fit.kept, rows.intercept)
+        centre, scale = _location_and_scale(design.triangle, kept, rows.intercept)
 
         def standardised(coefficients: Floats) -> Floats:
             result = coefficients * scale[:, None]
@@ -84,48 +98,42 @@ def find_separation(fit: Fit) -> Separation | None:
 
         def constraints(block: Block) -> Floats:
             signs = pull(block)
-            pulled = (block.X[signs != 0] - centre) / scale
+            pulled = (block.X.dense[signs != 0] - centre) / scale
             sizes = np.maximum(np.linalg.norm(pulled, axis=1), 1e-300)
             return np.asarray(pulled * (signs[signs != 0] / sizes)[:, None])
 
         basis = np.linalg.qr(standardised(null))[0]
-        cone = Cone(rows, constraints, basis, standardised(fit.beta[fit.kept, None])[:, 0])
+        cone = Cone(rows, constraints, basis, standardised(optimum.beta[:, None])[:, 0])
     to_coefficients = np.diag(1 / scale)
     to_coefficients[0] -= centre / scale
-    return Separation(fit, cone, to_coefficients) if cone.count else None
+    return Separation(design, kept, cone, to_coefficients) if cone.count else None
 
 
-def _infinite_ends(family: Family) -> tuple[int, ...]:
-    """Give the responses that a mean reaches only at an infinite linear predictor."""
-    if not family.discrete or family.link.name in ("identity", "sqrt"):
-        return ()
-    return (0,) if family.link.name == "log" else (0, 1)
-
-
-def _pull(fit: Fit, block: Block) -> Floats:
+def _pull(optimum: Optimum, nobs: int, block: Block) -> Floats:
     """Give -1 or 1 for rows whose mean has reached a response at that end, and 0 for the rest.
 
     The iterations stop when the deviance gains under 1e-10 of itself; the test is more lenient,
     since a row too many costs only time.
     """
-    X, y, weights, offset, _ = block
-    gaps = np.abs(y - fit.family.link.inverse(X @ fit.beta[fit.kept] + offset))
-    reached = (gaps < 1e-3 + 2e-9 * (fit.deviance + 0.1 * fit.nobs) / weights) | (not fit.converged)
-    if not reached.any():
+    y, likelihood = block.y, optimum.likelihood
+    gaps = np.abs(y - likelihood.mean(block.eta(optimum.beta)))
+    margin = 1e-3 + 2e-9 * (optimum.deviance + 0.1 * nobs) / block.weights
+    if not (reached := (gaps < margin) | (not optimum.converged)).any():
         return np.zeros(len(y))
-    return np.where(reached & np.isin(y, _infinite_ends(fit.family)), 2 * y - 1, 0)
+    ends = likelihood.unreachable.items()
+    return np.where(reached, sum(sign * (y == end) for end, sign in ends), 0.0)
 
 
-def _free_directions(rows: Rows, fit: Fit) -> Floats | None:
+def _free_directions(rows: Blocks, pull: Callable[[Block], Floats]) -> Floats | None:
     """Give the null space of the rows that hold their means in place, or None if plainly empty."""
 
     def held(block: Block) -> Block:
-        return block._replace(weights=(_pull(fit, block) == 0).astype(float))
+        return block._replace(weights=(pull(block) == 0).astype(float))
 
     head = held(rows.first_block)
     if len(head.y) == rows.nobs and head.weights.all():
         return None
-    if cholesky(gram(head.X * head.weights[:, None]), 1e10) is not None:
+    if cholesky(head.X.gram(head.weights), 1e10) is not None:
         return None
     count = rows.total(lambda block: int(held(block).weights.sum()))
     if count == rows.nobs:

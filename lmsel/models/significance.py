@@ -6,30 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lmsel.errors import LmselError, check_number
+from lmsel.errors import check_number
 from lmsel.numerics.arrays import Floats
-lazy from lmsel.models.fit import Fit
-
-
-def reference_df(fit: Fit) -> float:
-    """Give the degrees of freedom of a fit's t statistics: infinite if the dispersion is known."""
-    return math.inf if fit.family.fixed_dispersion else fit.df_residual
-
-
-def check_testable(fit: Fit) -> None:
-    """Refuse tests and intervals where nothing is left to estimate the noise from."""
-    if reference_df(fit) <= 0:
-        raise LmselError(
-            f"The fit has as many coefficients as rows ({fit.nobs}), so it interpolates. Nothing "
-            "is left to estimate the noise from, and tests and intervals have no meaning."
-        )
-
-
-def exactness(fit: Fit) -> list[str]:
-    """Give the caution, if it applies, that the noise is estimated from rounding errors alone."""
-    if 0 < reference_df(fit) < math.inf and fit.deviance <= 1e-20 * fit.null_deviance:
-        return ["The fit is exact but for rounding, so its tests and diagnostics have no meaning."]
-    return []
 
 
 def critical_value(level: float, df: float) -> float:

@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from lmsel.display import Displayed, TextTable, abridged
-from lmsel.errors import LmselError, counted
+from lmsel.errors import LmselError, NotInMemory, counted
 from lmsel.models.aliasing import alias, dependency_text
-from lmsel.models.printing import (
+from lmsel.models.fit import Fit
+from lmsel.models.sandwich import Covariance
+from lmsel.models.significance import f_test, two_sided_p
+from lmsel.numerics.arrays import Ints
+from lmsel.printing import (
     STAR_LEGEND,
     aligned_numbers,
     estimate_cells,
@@ -20,10 +25,6 @@ from lmsel.models.printing import (
     significant,
     stars,
 )
-from lmsel.models.sandwich import Covariance
-from lmsel.models.significance import exactness, f_test, reference_df, two_sided_p
-from lmsel.numerics.arrays import Ints
-lazy from lmsel.models.fit import Fit
 
 _SHOWN_DEPENDENCIES = 10
 
@@ -67,7 +68,7 @@ class Summary(Displayed):
         estimates[fit.kept] = fit.beta[fit.kept]
         with np.errstate(all="ignore"):
             statistics = estimates / errors
-        p = two_sided_p(statistics, reference_df(fit))
+        p = two_sided_p(statistics, fit.reference_df)
         self._table = np.column_stack([estimates, errors, statistics, p])
         letter = "z" if fit.family.fixed_dispersion else "t"
         test = "naive p" if fit.selected else f"Pr(>|{letter}|)"
@@ -110,8 +111,9 @@ class Summary(Displayed):
     def _parts(self) -> Iterator[str | TextTable]:
         fit = self.fit
         yield "\n".join(self._call())
-        if not fit.is_glm and fit.df_residual and not fit.design.out_of_core:
-            yield self._residuals()
+        if not fit.is_glm and fit.df_residual:
+            with suppress(NotInMemory):
+                yield self._residuals()
         yield self._estimates() if fit.design.width else "No Coefficients"
         yield "\n".join(self._glm_statistics() if fit.is_glm else self._lm_statistics())
         yield "\n".join(self.notes)
@@ -124,14 +126,14 @@ class Summary(Displayed):
             yield f"glm(formula = {formula}, family = {fit.family!r})"
         else:
             yield f"lm(formula = {formula})"
-        if response and (classes := fit.design.sample.outcome.classes):
+        if response and (classes := fit.design.rows.outcome.classes):
             yield f"Models the probability that {response.text} is {classes[1]!r}."
 
     def _residuals(self) -> TextTable:
-        fit, sample = self.fit, self.fit.design.sample
+        fit, used = self.fit, self.fit.design.local
         residuals = fit.design.per_row(fit.residual_function("pearson"))
         if fit.df_residual <= 5 and fit.nobs <= 10:
-            rows = labelled_numbers(sample.index, residuals)
+            rows = labelled_numbers(used.index, residuals)
         else:
             ranks = np.linspace(0, fit.nobs - 1, 5)
             residuals.sort()  # np.quantile would take longer than a small fit
@@ -139,7 +141,7 @@ class Summary(Displayed):
             decimals = max(0, round(5 - math.log10(np.abs(quartiles).max() or 1)))
             rounded = [round(value, decimals) for value in quartiles.tolist()]
             rows = labelled_numbers(["Min", "1Q", "Median", "3Q", "Max"], rounded)
-        title = "Residuals:" if sample.outcome.weights is None else "Weighted Residuals:"
+        title = "Residuals:" if used.outcome.weights is None else "Weighted Residuals:"
         return TextTable(rows, left=(), title=title, spacing=1)
 
     def _estimates(self) -> TextTable:
@@ -164,7 +166,7 @@ class Summary(Displayed):
         return TextTable(rows, left=(0, 5), title=title, legend=legend, spacing=1)
 
     def _dropped_rows(self) -> Iterator[str]:
-        if incomplete := self.fit.design.sample.incomplete:
+        if incomplete := self.fit.design.rows.incomplete:
             yield f"  ({counted(incomplete, 'observation')} deleted due to missingness)"
 
     def _lm_statistics(self) -> Iterator[str]:
@@ -197,10 +199,11 @@ class Summary(Displayed):
         yield f"Residual deviance: {residual}  on {df}  degrees of freedom"
         yield from self._dropped_rows()
         try:
-            aic = 2 * (fit.logLik.df - fit.logLik)
+            aic = fit.score("AIC")
         except LmselError:  # a quasi family, or a fit that interpolates
             aic = math.nan
         yield f"AIC: {significant(aic, 5)}"
+        yield from (f"{name}: {significant(value, 5)}" for name, value in fit.report.items())
         if fit.iterations:
             yield ""
             yield f"Number of iterations: {fit.iterations}"
@@ -209,7 +212,7 @@ class Summary(Displayed):
     def notes(self) -> list[str]:
         fit = self.fit
         notes = list(self._dependencies()) if fit.rank < fit.design.width else []
-        if reference_df(fit) <= 0:
+        if fit.reference_df <= 0:
             notes.append(
                 "The fit interpolates: with no residual degrees of freedom there are no standard "
                 "errors or tests."
@@ -222,7 +225,7 @@ class Summary(Displayed):
                 "These rows also chose the terms, so the naive p-values are too small. "
                 "confirm(fit, newdata) gives valid ones from rows that the search never saw."
             )
-        encoding, variables = fit.design.sample.encoding, fit.design.formula.variables
+        encoding, variables = fit.design.rows.encoding, fit.design.formula.variables
         notes.extend(
             f"{text} is an ordered factor, so its columns are polynomial trends (.L, .Q). "
             "contrasts='treatment' compares its levels."
@@ -231,7 +234,7 @@ class Summary(Displayed):
         )
         if not fit.converged:
             notes.append("The fit did not converge.")
-        return [*notes, *exactness(fit), *self._covariance.reasons(fit.kept), *fit.cautions]
+        return [*notes, *fit.exactness, *self._covariance.reasons(fit.kept), *fit.cautions]
 
     def _dependencies(self) -> Iterator[str]:
         dependencies = alias(self.fit)

@@ -1,6 +1,7 @@
 """Rows in blocks. Every pass over the data sums or joins one function of each block.
 
 A block fits the cache, blocks run on threads, and the whole design matrix never has to exist.
+Several coefficient vectors, or several values for each row, stack along the first axis.
 """
 
 import functools
@@ -8,21 +9,64 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from lmsel.numerics.arrays import Floats, Ints
+
+
+class Columns:
+    """A block of the design matrix. Solvers use its products; `dense` is for what needs cells."""
+
+    __slots__ = ("dense",)
+
+    def __init__(self, dense: Floats) -> None:
+        self.dense = dense
+
+    @property
+    def width(self) -> int:
+        return int(self.dense.shape[1])
+
+    def matvec(self, beta: Floats) -> Floats:
+        """Give X β."""
+        return beta @ self.dense.T
+
+    def rmatvec(self, values: Floats) -> Floats:
+        """Give X'v."""
+        return values @ self.dense
+
+    def gram(self, weights: Floats, digits: DTypeLike = float) -> Floats:
+        """Give X'WX, summed in the type `digits`. Weights may be negative."""
+        scaled: Floats = self.dense.astype(digits)
+        scaled *= np.sqrt(np.abs(weights)).astype(digits)[:, None]
+        products = gram(scaled)
+        if weights.min() < 0:
+            products -= 2 * gram(scaled[weights < 0])
+        return products.astype(float, copy=False)
+
+    def select(self, columns: Ints) -> Columns:
+        """Give some of the columns, which are in order."""
+        return self if len(columns) == self.width else Columns(self.dense.T[columns].T)
+
+    def shifted(self, centre: Floats) -> Columns:
+        """Give the columns less a constant each."""
+        return Columns(self.dense - centre)
 
 
 class Block(NamedTuple):
     """Some rows of a design. Treat the arrays as read-only: they may be shared."""
 
-    X: Floats
+    X: Columns
     y: Floats
     weights: Floats
     offset: Floats
     trials: Floats | None = None
 
+    def eta(self, beta: Floats) -> Floats:
+        """Give the linear predictor."""
+        return self.X.matvec(beta) + self.offset
 
-class Rows(Protocol):
+
+class Blocks(Protocol):
     """A source of blocks. With an intercept, it is the first column."""
 
     @property
@@ -44,7 +88,7 @@ class Rows(Protocol):
 def add(first: Any, second: Any) -> Any:
     """Add two blocks' statistics: tuples entry by entry, all else with ``+``, so lists join."""
     if isinstance(first, tuple):
-        return tuple(map(add, first, second, strict=False))
+        return tuple(map(add, first, second, strict=True))
     return None if first is None or second is None else first + second
 
 
@@ -53,13 +97,9 @@ def add_all[T](statistics: Iterable[T]) -> T:
     return functools.reduce(add, statistics)
 
 
-def centre_of(block: Block, intercept: bool) -> Floats:
-    """Give what may be taken from each column without changing the span: its mean, or nothing."""
-    if not intercept:
-        return np.zeros(block.X.shape[1])
-    centre: Floats = block.weights @ block.X / (block.weights.sum() or 1.0)
-    centre[0] = 0
-    return centre
+def gram(matrix: Floats) -> Floats:
+    """Give the cross-products of a matrix's columns."""
+    return matrix.T @ matrix
 
 
 def block_size(width: int) -> int:
@@ -67,24 +107,41 @@ def block_size(width: int) -> int:
     return min(max(2**19 // max(width, 1), 512), 2**15)
 
 
-class View:
-    """Rows whose blocks pass through a function. A lone block does so only once."""
+class OneBlock:
+    """A block as a source of blocks."""
 
-    def __init__(self, rows: Rows, change: Callable[[Block], Block]) -> None:
-        self.rows, self.change = rows, change
-        self.first_block = change(rows.first_block)
-        self.nobs, self.intercept = rows.nobs, rows.intercept
-        self.width = self.first_block.X.shape[1]
+    intercept = False
+
+    def __init__(self, block: Block) -> None:
+        self.first_block, self.nobs, self.width = block, len(block.y), block.X.width
+
+    def total[T](self, statistic: Callable[[Block], T]) -> T:
+        return statistic(self.first_block)
+
+
+class View:
+    """Blocks that pass through a function. A lone block does so only once."""
+
+    def __init__(self, blocks: Blocks, change: Callable[[Block], Block]) -> None:
+        self.blocks, self.change = blocks, change
+        self.first_block = change(blocks.first_block)
+        self.nobs, self.intercept = blocks.nobs, blocks.intercept
+        self.width = self.first_block.X.width
 
     def total[T](self, statistic: Callable[[Block], T]) -> T:
         if len(self.first_block.y) == self.nobs:
             return statistic(self.first_block)
         change = self.change
-        return self.rows.total(lambda block: statistic(change(block)))
+        return self.blocks.total(lambda block: statistic(change(block)))
 
 
-def columns_of(rows: Rows, columns: Ints) -> Rows:
+def columns_of(blocks: Blocks, columns: Ints) -> Blocks:
     """Give some of the columns, which are in order and include any intercept."""
-    if len(columns) == rows.width:
-        return rows
-    return View(rows, lambda block: block._replace(X=block.X.T[columns].T))
+    if len(columns) == blocks.width:
+        return blocks
+    return View(blocks, lambda block: block._replace(X=block.X.select(columns)))
+
+
+def fitted_at(blocks: Blocks, beta: Floats) -> Blocks:
+    """Give the rows with their linear predictor as the offset."""
+    return View(blocks, lambda block: block._replace(offset=block.eta(beta)))

@@ -12,7 +12,7 @@ import numpy as np
 lazy from scipy.optimize import nnls
 
 from lmsel.numerics.arrays import Bools, Floats
-from lmsel.numerics.blocks import Block, Rows
+from lmsel.numerics.blocks import Block, Blocks
 
 NEGLIGIBLE = 1e-9
 """A part of a unit vector that is this small is taken for rounding."""
@@ -36,7 +36,7 @@ class Cone:
     """
 
     def __init__(
-        self, rows: Rows, constraints: Callable[[Block], Floats], basis: Floats, guess: Floats
+        self, rows: Blocks, constraints: Callable[[Block], Floats], basis: Floats, guess: Floats
     ) -> None:
         self.rows, self.constraints, self.basis = rows, constraints, basis
         self.direction, self.count = guess, 0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.blocks import Block, Rows
+from lmsel.numerics.blocks import Block, Blocks
 from lmsel.numerics.triangle import Triangle, lengths
 
 type Pair = tuple[Floats, Floats]
@@ -30,7 +30,7 @@ class Solution(NamedTuple):
     rss: float
 
 
-def least_squares(rows: Rows, triangle: Triangle, powers: Sequence[slice] = ()) -> Solution:
+def least_squares(rows: Blocks, triangle: Triangle, powers: Sequence[slice] = ()) -> Solution:
     """Solve from the factor, and go back to the rows if it may have lost more than three digits.
 
     Each of `powers` marks columns that stand for the exact powers of the first of them.
@@ -92,17 +92,17 @@ class _Sliced:
     """A block's ``[X y offset]``, scaled by powers of two and cut into three slices."""
 
     def __init__(self, block: Block, powers: Sequence[slice]) -> None:
-        columns = np.vstack([block.X.T, block.y, block.offset])
+        columns = np.vstack([block.X.dense.T, block.y, block.offset])
         self.scales = _power_of_two(np.abs(columns).max(axis=1))
         columns /= self.scales[:, None]
         self.slices = _cut(columns)
         for span in powers:
-            x = block.X[:, span.start]
+            x = block.X.dense[:, span.start]
             high, low = x, np.zeros_like(x)
             for j in range(span.start + 1, span.stop):
                 high, error = _two_product(high, x)
                 low = low * x + error
-                self.slices[2][j] += ((high - block.X[:, j]) + low) / self.scales[j]
+                self.slices[2][j] += ((high - block.X.dense[:, j]) + low) / self.scales[j]
 
     def residuals(self, beta: Pair) -> Pair:
         high = np.append(-beta[0], [1.0, -1.0]) * self.scales

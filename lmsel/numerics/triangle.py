@@ -10,7 +10,7 @@ from scipy.linalg import blas, lapack, qr_delete
 
 from lmsel.errors import LmselError
 from lmsel.numerics.arrays import Floats, Ints
-from lmsel.numerics.blocks import Block, Rows
+from lmsel.numerics.blocks import Block, Blocks, gram
 from lmsel.numerics.threads import serial_blas
 
 MAX_CELLS = 200_000_000
@@ -38,7 +38,7 @@ class Triangle:
         """A bound, if one is known, on the variance inflation of the columns and the response."""
 
     @classmethod
-    def of(cls, rows: Rows, working: Callable[[Block], Block] = lambda block: block) -> Triangle:
+    def of(cls, rows: Blocks, working: Callable[[Block], Block] = lambda block: block) -> Triangle:
         """Factor the rows: by Cholesky where that is accurate, else by Householder reflections.
 
         `working` may give each block another response, offset and weights.
@@ -53,7 +53,7 @@ class Triangle:
         def centred(block: Block) -> Floats:
             X, y, weights, offset, _ = working(block)
             both = np.empty((len(y), width + 1), order="F")
-            np.subtract(X, centre[:-1], out=both[:, :-1])
+            np.subtract(X.dense, centre[:-1], out=both[:, :-1])
             np.subtract(y - offset, centre[-1], out=both[:, -1])
             if np.count_nonzero(weights != 1):
                 both *= np.sqrt(weights)[:, None]
@@ -63,7 +63,7 @@ class Triangle:
             head = working(rows.first_block)
             centre = np.zeros(width + 1)
             if rows.intercept and (weight := head.weights.sum()):
-                centre[1:-1] = head.weights @ head.X[:, 1:]
+                centre[1:-1] = head.X.rmatvec(head.weights)[1:]
                 centre[-1] = head.weights @ (head.y - head.offset)
                 centre /= weight
             R, inflation = np.empty(0), math.inf
@@ -165,11 +165,6 @@ class Triangle:
         return np.asarray(np.einsum("ij,ij->j", errors, errors))
 
 
-def gram(matrix: Floats) -> Floats:
-    """Give the cross-products of a matrix's columns."""
-    return matrix.T @ matrix
-
-
 def lengths(matrix: Floats) -> Floats:
     """Give the length of each column, without overflow at extreme scales."""
     if matrix.size < 1000:
@@ -207,6 +202,13 @@ def inflation_of(R: Floats) -> float:
     """
     trace = float(blas.dnrm2(lapack.dtrtri(R)[0].ravel("K")))
     return trace * trace if trace < 1e150 else math.inf
+
+
+def settle_leverages(values: Floats, condition: Callable[[], float] = lambda: 1.0) -> Floats:
+    """Make exactly 1 the leverages within rounding of it, which grows with the condition."""
+    if values.max(initial=0) > 1 - 1e-8:
+        values[values > 1 - min(1e-12 * condition(), 1e-8)] = 1
+    return values
 
 
 def householder(matrix: Floats) -> Floats:

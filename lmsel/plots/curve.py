@@ -11,13 +11,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
+from lmsel.design.design import Design
 from lmsel.errors import LmselError, check_choice, listing, suggestion
-from lmsel.formula.design import Design
 from lmsel.formula.nodes import names_in
 from lmsel.formula.times import clock_of
 from lmsel.formula.values import Factor, level_text
+from lmsel.likelihoods.links import Log, Power
 from lmsel.models.fit import Fit
-from lmsel.models.significance import reference_df
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.plots.canvas import (
     BESIDE,
@@ -36,7 +36,7 @@ from lmsel.selection.penalised.fit import PenalisedFit
 _GRID_SIZE = 400
 # How to take a row's fitted mean out of its response, and to put the curve's in. Under other links
 # the other predictors cannot be taken out on the response's scale.
-_ADJUSTMENTS = {"identity": (np.subtract, np.add), "log": (np.divide, np.multiply)}
+_ADJUSTMENTS = {Power(1): (np.subtract, np.add), Log(): (np.divide, np.multiply)}
 _CURVE = "fitted"
 _DASHES = ("-", "--", "-.", ":")
 
@@ -46,12 +46,12 @@ class _Predictor:
 
     def __init__(self, design: Design, name: str) -> None:
         self.design, self.name = design, name
-        self._column = design.sample.encoding.table[name]
+        self._column = design.table[name]
 
     @cached_property
     def numbers(self) -> Floats:
         """Each row's value; for text and categories, its code."""
-        column, rows = self._column, self.design.sample.rows
+        column, rows = self._column, self.design.local.positions
         if isinstance(column, Factor):
             return np.where(column.codes[rows] < 0, np.nan, column.codes[rows])
         return column[rows]
@@ -72,7 +72,7 @@ class _Predictor:
 
     @property
     def is_date(self) -> bool:
-        raw = self.design.sample.encoding.table.raw(self.name)
+        raw = self.design.table.raw(self.name)
         return pd.api.types.infer_dtype(raw[:100]).startswith("date")
 
     def held_at(self, given: Any) -> Any:
@@ -92,11 +92,11 @@ class _Predictor:
     def values(self, numbers: Floats) -> Any:
         """Turn numbers back into what new data would hold."""
         if not isinstance(self._column, Factor):
-            clock = clock_of(self.design.sample.encoding.table.timed(self.name))
+            clock = clock_of(self.design.table.timed(self.name))
             return clock.values(numbers) if clock else numbers
         example = np.zeros(len(self._column.levels) + 1, dtype=np.intp)
         example[self._column.codes] = np.arange(len(self._column.codes))
-        return self.design.sample.encoding.table.raw(self.name)[example[numbers.astype(np.intp)]]
+        return self.design.table.raw(self.name)[example[numbers.astype(np.intp)]]
 
     def labels(self) -> list[str]:
         return [level_text(value) for value in self.values(self.distinct)]
@@ -130,7 +130,7 @@ def plot_curve(
         )
     if interval is not None:
         check_choice("interval", interval, ("confidence", "prediction"))
-    if isinstance(fit, PenalisedFit) or reference_df(fit) <= 0:
+    if isinstance(fit, PenalisedFit) or fit.reference_df <= 0:
         interval = None
 
     grid = across.grid()
@@ -143,7 +143,7 @@ def plot_curve(
     names = split.labels() if split else ["Fitted"]
     rows = across.labels() if across.is_discrete else []
     ax = axes_for(ax, rows=rows * (1 + len(names)), beside=names if split else ())
-    adjustment = _ADJUSTMENTS.get(fit.family.link.name) if points and predictors else None
+    adjustment = _ADJUSTMENTS.get(fit.family.link) if points and predictors else None
     y = fit.design.outcome.y
     y = adjustment[0](y, fit.fitted.to_numpy()) if adjustment else y
     earlier = sum(line.get_gid() == _CURVE for line in ax.lines)
@@ -184,7 +184,7 @@ def _predictors(
     design: Design, x: str, by: str | None, at: Mapping[str, Any]
 ) -> dict[str, _Predictor]:
     """Give the columns that the model reads, having checked that the user's names are such."""
-    formula, table = design.formula, design.sample.encoding.table
+    formula, table = design.formula, design.table
     nodes = [formula.variables[text] for text in (*formula.predictors, *formula.offsets)]
     used = dict.fromkeys(name for node in nodes for name in names_in(node) if name in table)
     if not isinstance(at, Mapping) or not all(map(pd.api.types.is_scalar, at.values())):
@@ -202,7 +202,7 @@ def _predictors(
 
 
 def _response_label(fit: Fit) -> str:
-    response, outcome = fit.design.formula.response, fit.design.sample.outcome
+    response, outcome = fit.design.formula.response, fit.design.rows.outcome
     assert response is not None
     if outcome.classes:
         return f"P({short(response.text, 24)} = {short(outcome.classes[1], 12)})"

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from lmsel.errors import LmselError, check_choice
+from lmsel.inference.influence import cooks_distance, rstandard
 from lmsel.models.fit import Fit
-from lmsel.models.inference.influence import cooks_distance, rstandard
 from lmsel.numerics.arrays import Floats
 from lmsel.plots.canvas import (
     BLUE,
@@ -155,5 +155,5 @@ class _Panels:
         rows = np.flatnonzero(np.isfinite(size) & np.isfinite(x) & np.isfinite(y))
         if len(rows) > _NAMED_ROWS:
             rows = rows[np.argpartition(-size[rows], _NAMED_ROWS)[:_NAMED_ROWS]]
-        names = [short(name, 16) for name in self.fit.design.sample.index[rows]]
+        names = [short(name, 16) for name in self.fit.design.local.index[rows]]
         label_points(ax, names, x[rows], y[rows])

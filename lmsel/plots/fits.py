@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lmsel.errors import LmselError
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import check_fit
+from lmsel.models.fit import Fit, check_fit
 from lmsel.plots.curve import plot_curve
 from lmsel.plots.diagnostics import plot_diagnostics
 
@@ -61,11 +60,7 @@ def plot_fit(
     >>> fit.plot("bmi", interval="prediction").get_xlabel()
     'bmi'
     """
-    if check_fit(fit).design.out_of_core:
-        raise LmselError(
-            "This plot needs its rows in memory, and a Dask frame is never collected. Plot a fit "
-            "to a part of it: update(fit, data=data.sample(frac=0.01).compute()).plot()."
-        )
+    _ = check_fit(fit).design.local
     if x is None:
         if by is not None or at is not None:
             raise LmselError("by and at belong to a curve. Name its predictor: fit.plot('x').")

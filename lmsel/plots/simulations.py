@@ -81,8 +81,8 @@ def _draw_by_row(result: BiasVariance, x: str | None, ax: Axes | None) -> Axes:
     rows = result.pointwise.assign(reducible=lambda rows: rows["bias2"] + rows["variance"])
     across = rows["truth"].to_numpy()
     if x is not None:
-        sample = result.design.sample
-        across = numeric_column(sample.encoding.table[x])[sample.rows]
+        sample = result.design.local
+        across = numeric_column(sample.encoding.table[x])[sample.positions]
     ax = axes_for(ax)
     entries: dict[str, Artist] = {}
     for (part, name), colour, marker in zip(_PARTS.items(), COLOURS, MARKERS, strict=False):

@@ -1,27 +1,23 @@
 """Valid inference after selection, from rows that the search never saw."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lmsel.assessment.comparison import Compared
-from lmsel.assessment.scoreboard import ON_NEW_DATA
+from lmsel.design.building import design_on, local_table
+from lmsel.design.labels import can_evaluate
 from lmsel.errors import LmselError, check_flag, counted, listing
-from lmsel.formula.building import design_on
-from lmsel.formula.encoding import Options
 from lmsel.formula.nodes import names_in
-from lmsel.formula.screening import expression_of, read_subset
+from lmsel.formula.schema import Options
+from lmsel.formula.screening import read_subset
 from lmsel.formula.table import Table
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import announced, check_fit, check_response
-from lmsel.models.generalised import estimator_for
-from lmsel.models.procedure import Procedure
+from lmsel.models.estimators import estimator_for
+from lmsel.models.fit import Fit, check_fit, with_warnings
+from lmsel.models.fitting import check_response
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.overlap import copied_rows
 from lmsel.selection.stability import chosen_terms
-from lmsel.selection.tuning import Candidates, Validation
 
 
 def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool = True) -> Fit:
@@ -55,44 +51,41 @@ def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool 
     >>> confirmed.terms == chosen.terms, confirmed.selected
     (True, False)
     """
-    sample, table = check_fit(fit).design.sample, Table(newdata)
-    options = sample.encoding.options
+    rows, table = check_fit(fit).design.local, local_table(newdata)
+    options = rows.encoding.options
     if weights is None and not isinstance(options.weights, str | None):
         raise LmselError("The fit's weights were an array. Pass weights for the new rows too.")
     weights = options.weights if weights is None else weights
     options = replace(options, subset=_population(table, options), weights=weights)
     with serial_blas:
         design = design_on(table, fit.design.formula.with_terms(chosen_terms(fit)), options)
-        check_response(design, fit.family)
-        if (classes := design.sample.outcome.classes) != sample.outcome.classes:
+        check_response(design, fit.likelihood)
+        if (classes := design.rows.outcome.classes) != rows.outcome.classes:
             raise LmselError(
                 f"The response holds {listing(classes) or 'numbers'} in newdata, but "
-                f"{listing(sample.outcome.classes) or 'numbers'} in the fit. Code them alike."
+                f"{listing(rows.outcome.classes) or 'numbers'} in the fit. Code them alike."
             )
         if check_flag("check_overlap", check_overlap):
             _refuse_seen_rows(fit, table)
-        return announced(estimator_for(fit.family, as_glm=fit.is_glm)(design))
+        return with_warnings(estimator_for(fit.likelihood, as_glm=fit.is_glm)(design))
 
 
 def _population(new: Table, options: Options) -> str | None:
     """Give the fit's condition on rows, unless it only marked off the training rows from these."""
-    if not isinstance(condition := options.subset, str):
-        return None
-    names = names_in(expression_of(condition, new))
-    if not all(name in new or name in options.env for name in names):
+    if not (isinstance(condition := options.subset, str) and can_evaluate(condition, new, options)):
         return None
     rows = read_subset(new, options)
     return condition if rows is not None and len(rows) else None
 
 
 def _refuse_seen_rows(fit: Fit, new: Table) -> None:
-    sample, formula = fit.design.sample, fit.procedure.reach(fit.design).formula
+    formula = fit.procedure.widest(fit.design).formula
     assert formula.response is not None
     response = list(names_in(formula.response))
     nodes = map(formula.variables.__getitem__, (*formula.predictors, *formula.offsets))
     predictors = [name for node in nodes for name in names_in(node)]
-    sources = [("the fit was trained on", sample.encoding.table, sample.rows)]
-    for table in _validation_frames(fit.procedure):
+    sources = [("the fit was trained on", fit.design.table, fit.design.local.positions)]
+    for table in fit.procedure.validation_tables():
         sources.append(("the fit was tuned or chosen on", table, np.arange(table.size)))
     for role, old, rows in sources:
         if len(copies := copied_rows(old, rows, new, response, predictors)):
@@ -102,18 +95,3 @@ def _refuse_seen_rows(fit: Fit, new: Table) -> None:
                 "never saw: set some aside with split() before you search. If these are separate "
                 "observations that happen to be equal, pass check_overlap=False."
             )
-
-
-def _validation_frames(part: object) -> Iterator[Table]:
-    """Yield the frames, beside the training data, that steered any stage of a procedure."""
-    match part:
-        case Validation(source=Table() as frame):
-            yield frame
-        case Compared():
-            if part.rules.newdata is not None and part.criterion in ON_NEW_DATA:
-                yield part.rules.newdata
-            for _, candidate in part.candidates.values():
-                yield from _validation_frames(candidate)
-        case Procedure() | Candidates():
-            for member in vars(part).values():
-                yield from _validation_frames(member)

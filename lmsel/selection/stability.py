@@ -1,27 +1,24 @@
 """How much a search's choice of terms depends on the particular rows."""
 
-import functools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.folds import check_repeats, draw_seeds, row_codes
-from lmsel.assessment.resampling import run_all
-from lmsel.display import Displayed, TextTable
-from lmsel.errors import LmselError, check_choice, check_number, counted
-from lmsel.formula.design import Design
+from lmsel.design.labels import row_codes
+from lmsel.design.resampling import resample
+from lmsel.design.splits import NO_ROWS, LocalSplit, Split
+from lmsel.display import Plotted, TextTable
+from lmsel.errors import LmselError, check_choice, check_number, check_repeats, counted
 from lmsel.formula.terms import Term
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import check_fit
-from lmsel.models.procedure import Procedure
+from lmsel.models.fit import Fit, check_fit
 from lmsel.numerics.arrays import Ints
-from lmsel.numerics.seeds import Seed
-lazy from lmsel.plots import plot_stability
+from lmsel.numerics.seeds import Seed, draw_seeds
+from lmsel.schedule import Schedule
 
 _MODELS_SHOWN = 5
 
@@ -34,7 +31,7 @@ def chosen_terms(fit: Fit) -> dict[Term, str]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stability(Displayed):
+class Stability(Plotted):
     """The result of `stability`.
 
     Examples
@@ -88,10 +85,6 @@ class Stability(Displayed):
     def to_frame(self) -> pd.DataFrame:
         """Give each term's inclusion, its Monte Carlo error, and whether the fit itself has it."""
         return self._table.copy()
-
-    def plot(self, *args: Any, **options: Any) -> Any:
-        """Draw the terms' inclusion with matplotlib."""
-        return plot_stability(self, *args, **options)
 
     def _parts(self) -> Iterator[str | TextTable]:
         kind = "subsample" if self.method == "subsample" else "bootstrap sample"
@@ -148,36 +141,37 @@ def stability(
     replace = method == "bootstrap"
     if fraction is None:
         fraction = 1.0 if replace else 0.632
-    units: Ints = np.arange(design.nobs)
+    units: Ints = np.arange(design.local.nobs)
     if groups is not None:
-        units = pd.factorize(row_codes(groups, "groups", design)[design.sample.rows])[0]
-    total = int(units.max()) + 1
+        units = pd.factorize(row_codes(groups, "groups", design)[design.local.positions])[0]
+    total, noun = int(units.max()) + 1, "rows" if groups is None else "groups"
     size = round(check_number("fraction", fraction, 0, 1) * total)
     if not 1 < size < total + replace:
         raise LmselError(
-            f"fraction = {fraction:g} draws {size:,} of the {total:,} "
-            f"{'rows' if groups is None else 'groups'}. A resample needs at least two, and a "
-            "subsample must leave some out."
+            f"fraction = {fraction:g} draws {size:,} of the {total:,} {noun}. A resample needs at "
+            "least two, and a subsample must leave some out."
         )
-    run = functools.partial(_choose, fit.procedure, design, units, size, replace)
-    choices = run_all(run, seeds, "Stability", n_jobs)
+
+    def draw(seed: int) -> Split:
+        drawn = np.random.default_rng(seed).choice(total, size, replace=replace)
+        # The rows keep their order, which a time-series splitter in the tuning relies on.
+        rows = np.repeat(np.arange(design.nobs), np.bincount(drawn, minlength=total)[units])
+        return LocalSplit(design.local, NO_ROWS, rows)
+
+    rerun, schedule = (
+        partial(fit.procedure.rerun, design),
+        Schedule("Stability", len(seeds), n_jobs),
+    )
+    where = f"In a resample of {size:,} {noun}"
+    choices = resample(design, map(draw, seeds), rerun, _terms_of, schedule, where)
 
     # Terms are told apart by their variables, since one search may write a:b and another b:a.
-    reach, own = fit.procedure.reach(design).formula, chosen_terms(fit)
-    labels = dict(zip(reach.terms, reach.labels, strict=True)) | own
+    widest, own = fit.procedure.widest(design).formula, chosen_terms(fit)
+    labels = dict(zip(widest.terms, widest.labels, strict=True)) | own
     for choice in choices:
         labels.update({term: label for term, label in choice.items() if term not in labels})
     return Stability(labels, frozenset(own), Counter(map(frozenset, choices)), method)
 
 
-def _choose(
-    procedure: Procedure, design: Design, units: Ints, size: int, replace: bool, seed: int
-) -> dict[Term, str]:
-    total = int(units.max()) + 1
-    drawn = np.random.default_rng(seed).choice(total, size, replace=replace)
-    # The rows keep their order, which a time-series splitter in the tuning relies on.
-    positions = np.repeat(np.arange(design.nobs), np.bincount(drawn, minlength=total)[units])
-    try:
-        return chosen_terms(procedure(design.take(positions)))
-    except LmselError as error:
-        raise LmselError(f"In a resample of {len(positions):,} rows: {error}") from error
+def _terms_of(fit: Fit, _: Split) -> dict[Term, str]:
+    return chosen_terms(fit)

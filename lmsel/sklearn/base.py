@@ -11,19 +11,19 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite, check_random_state, get_tags
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
+from lmsel.design.building import local_table
 from lmsel.errors import LmselError, counted, listing
-from lmsel.formula.inputs import is_partitioned, snapshot
 from lmsel.formula.nodes import Name, names_in
 from lmsel.formula.syntax import formula_text, parse_formula
 from lmsel.formula.table import Table
-from lmsel.models.families import FamilyLike
+from lmsel.likelihoods.families import FamilyLike
 from lmsel.models.fit import Fit
 from lmsel.sklearn.procedures import run
 
 _HYPERPARAMETERS = ("criterion", "direction", "k", "lam", "q", "K", "rule")
 
 
-class Estimator(BaseEstimator):  # type: ignore[misc]
+class ProcedureEstimator(BaseEstimator):  # type: ignore[misc]
     """An lmsel procedure behind scikit-learn's interface. `Regressor` describes the parameters."""
 
     fit_: Fit
@@ -78,7 +78,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _read_features(self, X: Any, *, reset: bool) -> pd.DataFrame:
         if _holds_columns(X):
-            frame = snapshot(pd.DataFrame(X) if isinstance(X, np.ndarray) else X)
+            frame = local_table(
+                pd.DataFrame(X) if isinstance(X, np.ndarray) else X, borrowed=True
+            ).frame
             if not reset and frame.columns.tolist() == self._names:
                 return frame  # scikit-learn's own look at the names costs more than the prediction
             validate_data(self, frame, reset=reset, skip_check_array=True)
@@ -122,9 +124,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31 - 1)
         given = {**(self.options or {}), **given}
         fit = run(self.procedure or procedure, formula, data, self.family or family, given, seed)
-        incomplete = fit.design.sample.incomplete
+        incomplete = fit.design.rows.incomplete
         if incomplete and not get_tags(self).input_tags.allow_nan:
-            refuse_missing(incomplete, fit.design.sample.encoding.table, self._names)
+            refuse_missing(incomplete, fit.design.table, self._names)
         self.fit_ = fit
 
 
@@ -144,9 +146,7 @@ def _holds_columns(X: Any) -> bool:
         return X.ndim == 2 and X.dtype.kind in "OU" and any(isinstance(x, str) for x in X.flat)
     if isinstance(X, pd.DataFrame | Mapping):
         return not hasattr(X, "tocsr")  # one of SciPy's sparse formats is a dict
-    return is_partitioned(X) or isinstance(
-        nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame
-    )
+    return isinstance(nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame)
 
 
 def read_weights(sample_weight: Any, count: int) -> Any:

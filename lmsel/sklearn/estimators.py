@@ -9,27 +9,29 @@ from sklearn.utils import ClassifierTags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from lmsel.errors import LmselError, check_choice, counted, listing
-from lmsel.formula.building import apply_to
+from lmsel.design.building import apply_to, local_table
+from lmsel.errors import LmselError, counted, listing
 from lmsel.formula.nodes import Name, names_in
-from lmsel.models.families import as_family
+from lmsel.likelihoods.families import as_family
 from lmsel.numerics.arrays import Bools, Floats
 from lmsel.selection.stability import chosen_terms
-from lmsel.sklearn.base import Estimator, read_weights, refuse_missing
+from lmsel.sklearn.base import ProcedureEstimator, read_weights, refuse_missing
 
 _MAX_CLASSES = 30
 """Whole numbers with more values than this are taken for a quantity."""
 
 
-class _Predictor(Estimator):
+class _Predictor(ProcedureEstimator):
     def _predict(self, X: Any, type: str) -> Floats:
         check_is_fitted(self)
         frame = self._read_features(X, reset=False)
         values = np.array(self.fit_.predict(frame, type=type, new_levels=self.new_levels))
         if np.isnan(values).any():
-            complete = apply_to(self.fit_.design, frame, new_levels="average")
+            complete = apply_to(
+                self.fit_.model.schema, local_table(frame, borrowed=True), new_levels="average"
+            )
             if count := len(frame) - complete.nobs:
-                refuse_missing(count, complete.sample.encoding.table, self._names)
+                refuse_missing(count, complete.table, self._names)
         return values
 
     def _slopes(self) -> Floats:
@@ -150,8 +152,8 @@ class Classifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
             )
         if sample_weight is not None and len(set(y[read_weights(sample_weight, len(y)) != 0])) < 2:
             raise LmselError("sample_weight is zero for a whole class, so only one class is left.")
-        distribution = as_family(self.family or "binomial").distribution
-        check_choice("A classifier's family", distribution, ("binomial",))
+        if not (family := as_family(self.family or "binomial")).takes_trials:
+            raise LmselError(f"A classifier's family must be binomial, not {family!r}.")
         self._run(frame, (y == classes[1]).astype(float), sample_weight, "glm", "binomial")
         self.classes_ = classes
         return self
@@ -186,7 +188,7 @@ class Classifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         return np.array([self._intercept()])
 
 
-class Selector(SelectorMixin, Estimator):  # type: ignore[misc]
+class Selector(SelectorMixin, ProcedureEstimator):  # type: ignore[misc]
     """Keep the columns that a search's chosen terms use.
 
     The parameters are those of `Regressor`, but `procedure` is ``"step"`` by default, and `family`

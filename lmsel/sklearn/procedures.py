@@ -8,12 +8,11 @@ import pandas as pd
 
 from lmsel.errors import LmselError, check_choice
 from lmsel.formula.terms import read_formula
-from lmsel.models.families import FamilyLike
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import check_fit, glm, lm
+from lmsel.likelihoods.families import FamilyLike
+from lmsel.models.fit import Fit, check_fit
+from lmsel.models.fitting import glm, lm
 from lmsel.selection.penalised.fitting import bridge, elastic_net, lasso, ridge
-from lmsel.selection.stepwise.search import step
-from lmsel.selection.stepwise.tuned import cv_step
+from lmsel.selection.stepwise.search import cv_step, step
 from lmsel.selection.subsets.search import best_subset
 
 _BY_NAME: dict[str, Callable[..., Fit]] = {

@@ -1,12 +1,11 @@
-from dataclasses import replace
-
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 
 from lmsel import LmselError, LmselWarning, datasets, glm, lm, nested_cv, step
-from lmsel.assessment.folds import Folds, draw_seeds
+from lmsel.design.folds import DealtFolds
+from lmsel.numerics.seeds import draw_seeds
 
 DATA = datasets.load("diabetes")[:61]
 
@@ -20,7 +19,7 @@ def by_definition(fitter, K, repeats, seed):
 
     design, rows = fitter(DATA).design, []
     for each in draw_seeds(seed, repeats):
-        labels = replace(Folds.of(design, K=K), seed=each).assign(design)[0]
+        labels = DealtFolds(K, each).assign(design)[0]
         outer = [losses(labels, k, k) for k in range(K)]
         for k in range(K):
             inner = pd.concat(losses(labels, j, k) for j in range(K) if j != k)

@@ -18,7 +18,7 @@ from lmsel import (
     step,
     summary,
 )
-from lmsel.formula.building import build_design
+from lmsel.design.building import build_design
 
 Y = np.sin(np.arange(60.0))
 DAYS = pd.date_range("2024-01-05", periods=60, freq="3D")

@@ -101,7 +101,7 @@ def test_anova_minds_the_family():
     fit = glm("r ~ xray", NODAL, "binomial")
     with pytest.raises(LmselError, match="one family and link"):
         anova(fit, glm("r ~ xray + acid", NODAL, lmsel.binomial("probit")))
-    with pytest.warns(LmselWarning, match="fit quasibinomial"):
+    with pytest.warns(LmselWarning, match="fit a quasi family"):
         by_f = anova(fit, test="F")
     assert by_f.loc["xray", "Pr(>F)"] == anova(fit, test="LRT").loc["xray", "Pr(>Chi)"]
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import lmsel
-from lmsel.models.inference.simulation import _gamma_dispersion
 from tests.reference import load_reference
 from tests.reference.cases import assert_close, assert_digest, case_id, fit_case
 
@@ -73,4 +72,5 @@ def test_variances(r):
             warnings.filterwarnings("ignore", "The model has no intercept")
             assert_table(pd.DataFrame(lmsel.vif(r.fit)), r.vif, 1e-7)
     if r.shape:
-        assert _gamma_dispersion(r.fit, r.fit.design.outcome.weights) == pytest.approx(1 / r.shape)
+        dispersion = r.fit.family.simulation_dispersion(r.fit.design, r.fit.deviance, np.nan)
+        assert dispersion == pytest.approx(1 / r.shape)

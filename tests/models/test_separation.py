@@ -11,7 +11,6 @@ from scipy import optimize, special
 
 import lmsel
 from lmsel import LmselWarning, binomial, confint, glm, poisson
-from lmsel.models.separation import find_separation
 
 UNBOUNDED = ["logit", "probit", "cloglog", "cauchit"]
 
@@ -119,7 +118,7 @@ def test_agrees_with_a_linear_programme(family):
         data, random = noise(12 + 6 * seed, seed).round({"u": 0}), np.random.default_rng(seed)
         data["y"] = (random.logistic(size=len(data)) < 3 * data.u - 1).astype(int)
         fit = quietly(formula, data, family)
-        separation = find_separation(fit)
+        separation = fit.separation
         assert (separation.count if separation else 0) == separable_rows(fit)
         verdicts.add(separation is None)
     assert verdicts == {True, False}

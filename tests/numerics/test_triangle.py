@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmsel import lm
-from lmsel.formula.building import build_design
+from lmsel.design.building import build_design
 from lmsel.numerics.tableau import Tableau
 
 

@@ -24,7 +24,7 @@ from lmsel import (
     model_matrix,
     ridge,
 )
-from lmsel.formula.design import Design
+from lmsel.design.design import Design
 from lmsel.numerics.penalised import proximal_newton
 from tests.reference import load_reference
 

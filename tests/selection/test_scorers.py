@@ -24,12 +24,12 @@ def test_bounds_lie_below_refitted_deviances(seed, family, rows):
     position = search.start(design, fit)
     for adding, places in ((False, position.droppable()), (True, position.addable())):
         trials = position.neighbours(places, adding=adding).trials
-        bounds = trials.deviance.copy()
+        bounds = trials.loss.copy()
         trials.settle_all()
         labels = [position.scope.upper.labels[place] for place in places]
         formulas = [f"{fit.formula} {'+' if adding else '-'} {label}" for label in labels]
         refitted = [glm(formula, data, family, weights=weights).deviance for formula in formulas]
-        assert trials.deviance == pytest.approx(refitted, rel=1e-9)
+        assert trials.loss == pytest.approx(refitted, rel=1e-9)
         assert (bounds <= np.array(refitted) + 1e-9).all()
 
 

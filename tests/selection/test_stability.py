@@ -5,7 +5,8 @@ import pytest
 
 import lmsel
 from lmsel import LmselError, compare, cv_step, datasets, glm, lasso, lm, stability, step
-from lmsel.assessment.folds import Folds, draw_seeds
+from lmsel.design.folds import DealtFolds
+from lmsel.numerics.seeds import draw_seeds
 
 DATA = datasets.load("diabetes")[:120]
 FORMULA = "y ~ bmi + ltg + age + sex + map"
@@ -64,7 +65,8 @@ def test_whole_groups_are_drawn():
 
 def test_tuning_keeps_the_copies_of_a_row_in_one_fold():
     design = lm(FORMULA, DATA).design
-    labels = Folds.of(design, K=5, seed=1).assign(design.take(np.repeat(np.arange(60), 2)))[0]
+    doubled = design.with_rows(design.local.take(np.repeat(np.arange(60), 2)))
+    labels = DealtFolds(5, 1).assign(doubled)[0]
     np.testing.assert_array_equal(labels[::2], labels[1::2])
 
 

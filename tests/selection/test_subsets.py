@@ -26,9 +26,10 @@ from lmsel import (
     regsubsets,
     stability,
 )
-from lmsel.formula.building import build_design
-from lmsel.formula.sample import Sample
-from lmsel.models.families import gaussian
+from lmsel.design.building import build_design
+from lmsel.design.rows import LocalRows
+from lmsel.likelihoods.families import gaussian
+from lmsel.models.estimators import estimator_for
 from lmsel.numerics.subsets import dive
 from lmsel.selection.subsets.problem import SubsetProblem
 from tests.reference import load_reference
@@ -122,7 +123,9 @@ def test_quasi_families_go_by_cp():
 
 def test_threads_do_not_change_the_search(monkeypatch):
     monkeypatch.setattr(dive, "WORK_PER_STEP", 2**18)
-    problem = SubsetProblem(build_design("y ~ .", DIABETES64.iloc[:, :37]), gaussian())
+    problem = SubsetProblem(
+        build_design("y ~ .", DIABETES64.iloc[:, :37]), estimator_for(gaussian())
+    )
     outcomes = []
     for threads in (1, 2, 5):
         with threadpool_limits(threads):
@@ -133,7 +136,9 @@ def test_threads_do_not_change_the_search(monkeypatch):
 
 @pytest.mark.parametrize("max_steps", [0, 1, 5, 20])
 def test_gaps_of_an_unfinished_search_are_valid(max_steps, monkeypatch):
-    problem = SubsetProblem(build_design("y ~ .", simulate(60, 30, true=0)), gaussian())
+    problem = SubsetProblem(
+        build_design("y ~ .", simulate(60, 30, true=0)), estimator_for(gaussian())
+    )
     truth = np.array([model.loss for model in problem.best_of_each_size().models])
     monkeypatch.setattr(dive, "WORK_PER_STEP", 2**16)
     models, gaps, _ = problem.best_of_each_size(max_steps=max_steps)
@@ -288,8 +293,10 @@ def test_a_fold_may_lose_a_factor():
 
 
 def test_least_squares_reads_the_rows_once(monkeypatch):
-    passes, map_blocks = [], Sample.map_blocks
-    monkeypatch.setattr(Sample, "map_blocks", lambda *args: passes.append(1) or map_blocks(*args))
+    passes, map_blocks = [], LocalRows.map_blocks
+    monkeypatch.setattr(
+        LocalRows, "map_blocks", lambda *args: passes.append(1) or map_blocks(*args)
+    )
     data = simulate(40_000, 6)
     lm("y ~ .", data)
     for_one_fit = len(passes)
@@ -309,7 +316,7 @@ def test_least_squares_reads_the_rows_once(monkeypatch):
         ("y ~ .", {"criterion": "Cp", "k": 3}, "k replaces"),
         ("y ~ .", {"sigma2": 3}, "sigma2 is for"),
         ("y ~ .", {"folds": "sex"}, "are for criterion='cv'"),
-        ("y ~ .", {"family": "quasipoisson"}, "no BIC. Use criterion='Cp'"),
+        ("y ~ .", {"family": "quasipoisson"}, "no BIC. Choose by another criterion, such as 'Cp'"),
         ("y ~ .", {"rule": "1se"}, "are for criterion='cv'"),
         ("y ~ .", {"loss": "absolute"}, "are for criterion='cv'"),
         ("y ~ .", {"family": "quasipoisson"}, "no likelihood"),

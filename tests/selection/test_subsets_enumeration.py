@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmsel import LmselWarning, best_subset, regsubsets
-from lmsel.formula.building import build_design
-from lmsel.models.families import as_family
-from lmsel.models.generalised import estimator_for
+from lmsel.design.building import build_design
+from lmsel.likelihoods.families import as_family
+from lmsel.models.estimators import estimator_for
 from lmsel.numerics.subsets import dive, least_squares
 
 
@@ -73,11 +73,11 @@ def enumerate_models(formula, data, family, weights, force_in, nvmax):
 
 
 def refit(design, family):
-    if not family.is_least_squares:
+    if not family.least_squares:
         fit = estimator_for(family)(design)
         return fit.rank, fit.deviance
     X, y, weights, offset, _ = design.first_block
-    X, y = X * np.sqrt(weights)[:, None], (y - offset) * np.sqrt(weights)
+    X, y = X.dense * np.sqrt(weights)[:, None], (y - offset) * np.sqrt(weights)
     beta, _, rank, _ = np.linalg.lstsq(X, y, rcond=1e-10)
     return rank, np.sum((y - X @ beta) ** 2)
 

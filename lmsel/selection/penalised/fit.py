@@ -1,33 +1,26 @@
 """A fit at one value of a penalty."""
 
+import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
+from lmsel.design.design import Design
 from lmsel.display import Displayed, TextTable, abridged
 from lmsel.errors import LmselError, counted
-from lmsel.formula.design import Design
-from lmsel.models.cautions import cautions
-from lmsel.models.fit import Fit
-from lmsel.models.generalised import estimator_for, null_deviance
-from lmsel.numerics.arrays import Bools, Floats, Ints
+from lmsel.models.estimate import null_deviance
+from lmsel.models.estimators import estimator_for
+from lmsel.models.fit import Estimator, Fit, Search
+from lmsel.models.model import Model
+from lmsel.models.newton import Optimum
+from lmsel.numerics.arrays import Bools, Floats
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.threads import serial_blas
-from lmsel.selection.penalised.problem import Problem
-lazy from lmsel.selection.penalised.search import Penalised
-
-
-class Point(NamedTuple):
-    """The solution at one λ. `edf` is None until someone asks for it."""
-
-    theta: Floats
-    beta: Floats
-    deviance: float
-    converged: bool
-    edf: float | None = None
+from lmsel.selection.penalised.problem import PenalisedProblem, Shrinkage
 
 
 def nonzero_terms(design: Design, beta: Floats) -> Bools:
@@ -49,42 +42,41 @@ class PenalisedFit(Fit):
         Whether the fit is the global optimum. A bridge with q below 1 gives a local one.
     """
 
-    estimator: Penalised
+    shrinkage: Shrinkage
     lam: float
-    _point: Point
-    needs_estimable_rows = False
+    _theta: Floats
+    _condition = 1.0  # there is no covariance to read one from
 
-    def __init__(self, design: Design, estimator: Penalised, point: Point) -> None:
-        super().__init__(design, estimator)
-        vars(self).update(
-            _point=point,
-            lam=estimator.lam,
-            is_glm=not self.family.is_least_squares,
-            converged=point.converged,
-            optimal=point.converged and estimator.shrinkage.q >= 1,
-        )
+    def __init__(
+        self,
+        design: Design,
+        estimator: Estimator,
+        shrinkage: Shrinkage,
+        lam: float,
+        theta: Floats,
+        optimum: Optimum,
+    ) -> None:
+        super().__init__(design, estimator, optimum, np.arange(design.width))
+        search = Search(estimator, lam=lam, optimal=optimum.converged and shrinkage.q >= 1)
+        vars(self).update(shrinkage=shrinkage, _theta=theta, search=search)
 
-    @property
-    def beta(self) -> Floats:
-        return self._point.beta
-
-    @property
-    def kept(self) -> Ints:
-        return np.arange(self.design.width)
-
-    @property
-    def deviance(self) -> float:
-        return self._point.deviance
+    @cached_property
+    def model(self) -> Model:
+        """All that predicts: the terms that the penalty kept, coded as they were fitted."""
+        design, used = self.design, nonzero_terms(self.design, self.beta)
+        coded = tuple(itertools.compress(design.coded, used))
+        formula = replace(design.formula, terms=tuple(term for term, _ in coded), written=None)
+        beta = self.beta[np.repeat([True, *used], np.diff([0, *design.layout.edges]))]
+        schema = Design(formula, design.rows, coded).schema
+        return Model(schema, self.family, beta, np.arange(len(beta)))
 
     @cached_property
     def null_deviance(self) -> float:
-        if self.is_glm:
-            return null_deviance(self.design, self.family)
-        return estimator_for(self.family)(self.design.with_terms(())).deviance
+        return null_deviance(self.design.with_terms(()), self.likelihood)  # spares a wide factor
 
     @property
     def label(self) -> str:
-        return f"{self.estimator.shrinkage.name}: {self.formula}"
+        return f"{self.shrinkage.name}: {self.formula}"
 
     @property
     def terms(self) -> list[str]:
@@ -100,13 +92,9 @@ class PenalisedFit(Fit):
     @cached_property
     def edf(self) -> float:
         """The effective degrees of freedom, the intercept included."""
-        if self._point.edf is not None:
-            return self._point.edf
         with serial_blas:
-            problem = Problem(self.estimator.shrinkage, self.design)
-            return float(
-                problem.degrees_of_freedom(self._point.theta[None], np.array([self.lam]))[0]
-            )
+            problem, lam = PenalisedProblem(self.shrinkage, self.design), np.array([self.lam])
+            return float(problem.degrees_of_freedom(self._theta[None], lam, [self.optimum])[0])
 
     @property
     def df_residual(self) -> float:  # type: ignore[override]
@@ -116,54 +104,51 @@ class PenalisedFit(Fit):
     @property
     def covariance_root(self) -> NoReturn:
         raise LmselError(
-            f"The {self.estimator.shrinkage.name} penalty biases the coefficients towards zero, "
+            f"The {self.shrinkage.name} penalty biases the coefficients towards zero, "
             "so standard errors, tests and intervals would not hold. Use confirm(fit, newdata) "
             "for inference on fresh rows, or stability(fit) to see how firm the choice is."
         )
 
     @cached_property
     def _hat_root(self) -> Floats:
-        shrinkage = self.estimator.shrinkage
+        shrinkage = self.shrinkage
         if not shrinkage.is_linear:
             raise LmselError(
                 f"The fitted values of this {shrinkage.name} fit are not linear in the response, "
                 "so it has no hat matrix, leverages or closed-form leave-one-out. Use cv_glm."
             )
         with serial_blas:
-            return Problem(shrinkage, self.design).hat_root(self.lam)
-
-    _leverage_rounding = 1e-12  # there is no covariance to read a condition from
+            return PenalisedProblem(shrinkage, self.design).hat_root(self.lam)
 
     def whitening_function(self) -> Callable[[Block], Floats]:
         root = self._hat_root
-        return lambda block: block.X @ root * np.sqrt(block.weights)[:, None]
+        return lambda block: block.X.dense @ root * np.sqrt(block.weights)[:, None]
 
-    @cached_property
-    def cautions(self) -> tuple[str, ...]:
-        """What a reader of this fit must know. The call that made it warned of each."""
-        design, found = self.design, list(cautions(self))
-        factors = self.estimator.shrinkage.factors
+    def _cautions(self) -> Iterator[str]:
+        yield from super()._cautions()
+        design, factors = self.design, self.shrinkage.factors
         if self.lam and all(factors.values()):
-            return tuple(found)
+            return
         free = design.with_terms(
             t for t in design.formula.terms if not self.lam * factors.get(t, 1)
         )
         if free.width > design.nobs:
-            found.append(
+            yield (
                 f"{free.width:,} columns have no penalty, but there are only "
                 f"{counted(design.nobs, 'row')}, so the coefficients are not determined."
             )
-        elif self.is_glm and estimator_for(self.family)(free).as_refit().separated:
-            found.append(
+        elif (
+            self.likelihood.unreachable and estimator_for(self.likelihood)(free).estimate.separated
+        ):
+            yield (
                 "The terms without a penalty separate the responses, so their coefficients have "
                 "no finite optimum. Give them a penalty."
             )
-        return tuple(found)
 
     @property
     def heading(self) -> str:
         """The model and its penalty."""
-        shrinkage = self.estimator.shrinkage
+        shrinkage = self.shrinkage
         origin = "chosen from the data" if self.selected else "as given"
         lines = [
             abridged(self.formula),
@@ -199,17 +184,18 @@ class PenalisedSummary(Displayed):
         return self.coefficients.copy()
 
     def _parts(self) -> Iterator[str | TextTable]:
-        fit, sample = self.fit, self.fit.design.sample
+        fit, rows = self.fit, self.fit.design.rows
         yield fit.heading
-        if sample.outcome.classes:
-            yield f"Models the probability of {sample.outcome.classes[1]!r}."
+        if rows.outcome.classes:
+            yield f"Models the probability of {rows.outcome.classes[1]!r}."
         yield _nonzero(self.coefficients)
-        dropped = f" ({sample.incomplete:,} more were incomplete)" if sample.incomplete else ""
+        dropped = f" ({rows.incomplete:,} more were incomplete)" if rows.incomplete else ""
         lines = [
             f"Terms kept: {len(fit.terms):,} of {len(fit.design.formula.terms):,}",
             f"Effective degrees of freedom: {fit.edf:.4g}, on {counted(fit.nobs, 'row')}{dropped}",
             f"Deviance: {fit.deviance:.6g}, share explained: {fit.r_squared:.4g}",
         ]
+        lines += (f"{name}: {value:.5g}" for name, value in fit.report.items())
         if fit.tuning is not None:
             row = fit.tuning.table.set_index("lam").loc[[fit.lam]].iloc[0]
             lines.append(

@@ -1,13 +1,14 @@
 """Penalised regression from a formula: `lasso`, `ridge`, `elastic_net` and `bridge`."""
 
 from collections.abc import Mapping
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.losses import LossLike
 from lmsel.assessment.path import CHOICE_RULES
+from lmsel.design.building import DataOptions, build_design
+from lmsel.design.design import Design
 from lmsel.errors import (
     LmselError,
     check_choice,
@@ -17,25 +18,24 @@ from lmsel.errors import (
     suggestion,
     warn,
 )
-from lmsel.formula.building import build_design
-from lmsel.formula.design import Design
 from lmsel.formula.table import as_array
 from lmsel.formula.terms import Term
-from lmsel.models.families import Family, FamilyLike, as_family
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import announced, check_response
+from lmsel.likelihoods.families import FamilyLike, as_family
+from lmsel.likelihoods.family import Family
+from lmsel.models.criteria import SEARCH_CRITERIA
+from lmsel.models.fit import Fit, with_warnings
+from lmsel.models.fitting import check_response
 from lmsel.numerics.arrays import Floats
-from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.penalised.count import Charges
 from lmsel.selection.penalised.problem import Shrinkage
-from lmsel.selection.penalised.search import ByCriterion, Penalties
-from lmsel.selection.tuning import Tuned, Validation
+from lmsel.selection.penalised.search import BestPenalty, Penalised
+from lmsel.selection.tuning import TuningOptions, tune
 
 MAX_Q = 50
 MAX_GRID = 10_000
 
-_CRITERIA = ("cv", "AIC", "BIC", "AICc", "Cp", "GCV", "LOOCV")
+_CRITERIA = ("cv", *SEARCH_CRITERIA, "LOOCV")
 _FOR_VALIDATION = ("folds", "groups", "stratify", "validation", "loss")
 # What users of glmnet and scikit-learn will try first.
 _HINTS = {
@@ -45,39 +45,20 @@ _HINTS = {
     "foldid": " For each row's fold use folds.",
     "offset": " Put it in the formula, as in 'y ~ x + offset(log(t))'.",
 }
-# These give a convex deviance, and a valid mean for every linear predictor.
-_LINKS = {
-    "gaussian": ("identity",),
-    "binomial": ("logit", "probit", "cloglog"),
-    "poisson": ("log",),
-    "Gamma": ("log",),
-}
 
 
-class Options(TypedDict, total=False):
+class PenaltyOptions(DataOptions, TuningOptions, total=False):
     """The keywords that all penalised fits take; see `lasso`."""
 
     family: FamilyLike
     lam: Any
     criterion: str
-    K: int | None
-    folds: Any
-    groups: Any
-    stratify: Any
-    validation: Any
-    loss: LossLike
-    rule: str
-    seed: Seed
     penalty_factor: Any
     standardize: bool
     by_column: bool
-    weights: Any
-    subset: Any
-    contrasts: Any
-    env: Mapping[str, Any] | None
 
 
-def lasso(formula: object, data: Any, **options: Unpack[Options]) -> Fit:
+def lasso(formula: object, data: Any, **options: Unpack[PenaltyOptions]) -> Fit:
     """Minimise deviance / (2n) + lam * sum(w * abs(beta)), which sets some coefficients to zero.
 
     Columns are scaled to variance 1 for the penalty, the intercept is free, and the coefficients
@@ -88,7 +69,7 @@ def lasso(formula: object, data: Any, **options: Unpack[Options]) -> Fit:
     formula, data, weights, subset, contrasts, env
         As for `lm`.
     family
-        ``"gaussian"`` (the default), ``"binomial"`` or ``"poisson"``, as for `glm`.
+        ``"gaussian"`` (the default), or any family of `glm` whose deviance is convex.
     lam
         A number fixes the penalty. Otherwise it is chosen: from a sequence that you give, or by
         default from 100 values, which are extended if the best is at an end.
@@ -129,7 +110,7 @@ def lasso(formula: object, data: Any, **options: Unpack[Options]) -> Fit:
     return _fit("lasso", 1.0, 1.0, formula, data, **options)
 
 
-def ridge(formula: object, data: Any, **options: Unpack[Options]) -> Fit:
+def ridge(formula: object, data: Any, **options: Unpack[PenaltyOptions]) -> Fit:
     """Minimise deviance / (2n) + lam * sum(w * beta^2) / 2. The options are those of `lasso`.
 
     A Gaussian fit has leverages, and so `LOOCV` and `GCV` in closed form.
@@ -144,7 +125,7 @@ def ridge(formula: object, data: Any, **options: Unpack[Options]) -> Fit:
 
 
 def elastic_net(
-    formula: object, data: Any, *, alpha: float = 0.5, **options: Unpack[Options]
+    formula: object, data: Any, *, alpha: float = 0.5, **options: Unpack[PenaltyOptions]
 ) -> Fit:
     """Mix `alpha` of the penalty of `lasso`, whose options this takes, with the rest of `ridge`.
 
@@ -158,7 +139,7 @@ def elastic_net(
     return _fit(f"elastic net (alpha = {alpha:g})", alpha, 1.0, formula, data, **options)
 
 
-def bridge(formula: object, data: Any, *, q: float, **options: Unpack[Options]) -> Fit:
+def bridge(formula: object, data: Any, *, q: float, **options: Unpack[PenaltyOptions]) -> Fit:
     """Minimise deviance / (2n) + lam * sum(w * abs(beta)^q) / q. The options are those of `lasso`.
 
     Parameters
@@ -183,15 +164,15 @@ def bridge(formula: object, data: Any, *, q: float, **options: Unpack[Options]) 
 
 
 def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **options: Any) -> Fit:
-    if unknown := options.keys() - Options.__annotations__:
+    if unknown := options.keys() - PenaltyOptions.__optional_keys__:
         option = min(unknown)
-        hint = _HINTS.get(option) or suggestion(option, Options.__annotations__)
+        hint = _HINTS.get(option) or suggestion(option, PenaltyOptions.__optional_keys__)
         raise LmselError(f"{name} has no option {option!r}.{hint}")
     family = _read_family(options.pop("family", "gaussian"))
     lams, criterion = _read_lam(lam := options.pop("lam", None)), options.pop("criterion", "cv")
     check_choice("criterion", criterion, _CRITERIA)
     check_choice("rule", options.get("rule", "min"), CHOICE_RULES)
-    building = {key: options.pop(key, None) for key in ("weights", "subset", "contrasts", "env")}
+    building = {key: options.pop(key, None) for key in DataOptions.__optional_keys__}
     with serial_blas:
         design = build_design(formula, data, **building)
         check_response(design, family)
@@ -200,32 +181,30 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
         by_column = check_flag("by_column", options.pop("by_column", False))
         shrinkage = Shrinkage(name, family, alpha, q, factors, standardize, by_column)
         grid = lams if np.ndim(lam) else None
-        penalties = (Penalties.of if q else Charges.of)(shrinkage, design, grid)
+        penalised = Penalised(shrinkage, grid) if q else Charges.of(shrinkage, design)
         if lams is not None and grid is None:
-            return announced(penalties.fit(design, float(lams[0])))
+            return with_warnings(penalised.at(float(lams[0]))(design))
         if criterion != "cv":
-            if not isinstance(penalties, Penalties):
+            if not isinstance(penalised, Penalised):
                 raise LmselError(f"For q = 0 use best_subset(criterion={criterion!r}).")
             if options.get("rule") == "1se":
                 raise LmselError("rule='1se' needs standard errors, and so criterion='cv'.")
             if any(options.get(key) is not None for key in _FOR_VALIDATION):
                 raise LmselError(f"{', '.join(_FOR_VALIDATION)} are for criterion='cv'.")
-            return announced(ByCriterion(penalties, criterion)(design))
-        tuned = Tuned(penalties, Validation.of(design, family, **options))
-        tuned.warn_of_absent_levels(design)
-        fit = tuned(design)
+            return with_warnings(BestPenalty(penalised, criterion)(design))
+        fit = tune(penalised, design, family, grid, **options)(design)
         if lams is not None and len(lams) > 1 and fit.lam == lams[-1] > 0:
             warn("The best penalty is the smallest in lam. Add smaller ones, or leave lam out.")
-        return announced(fit)
+        return with_warnings(fit)
 
 
 def _read_family(choice: FamilyLike) -> Family:
     family = as_family(choice)
-    if family.link.name not in _LINKS.get(family.distribution, ()):
-        known = "; ".join(f"{name} with {', '.join(links)}" for name, links in _LINKS.items())
+    if not family.convex:
         raise LmselError(
             f"A penalised fit needs a convex deviance with no bounds on the predictor, which "
-            f"{family!r} lacks. It takes {known}."
+            f"{family!r} lacks. Counts and positive responses have one with the log link, and "
+            "proportions with the logit, probit or cloglog."
         )
     return family
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.formula.design import Design
+from lmsel.design.design import Design
 from lmsel.formula.values import Matrix
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.penalised.standardise import ColumnGroup
@@ -60,7 +60,7 @@ def _on_every_cell(design: Design, terms: Sequence[int]) -> Floats:
 
     A factor takes each of its levels. Numbers take zero, and then one in each of their columns.
     """
-    coded, encoding = [design.coded[t] for t in terms], design.sample.encoding
+    coded, encoding = [design.coded[t] for t in terms], design.rows.encoding
     blocks: list[Any] = [np.ones((1, 1))] * (len(coded) + 1)
     for text in design.formula.ordered(frozenset().union(*(term for term, _ in coded))):
         node = design.formula.variables[text]

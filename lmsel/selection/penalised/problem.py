@@ -1,18 +1,20 @@
 """A penalty and a design, turned into the arrays that the solvers take."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from lmsel.design.design import Design
 from lmsel.errors import LmselError, listing, warn
-from lmsel.formula.design import Design
 from lmsel.formula.terms import Term
-from lmsel.models.families import Family
+from lmsel.likelihoods.family import Family
+from lmsel.likelihoods.likelihood import Likelihood
+from lmsel.models.newton import Optimum
 from lmsel.numerics.arrays import Bools, Floats
-from lmsel.numerics.blocks import Block
+from lmsel.numerics.blocks import Block, OneBlock
 from lmsel.numerics.penalised.losses import SquaredError
 from lmsel.numerics.penalised.path import PathSolver
 from lmsel.numerics.penalised.penalty import Penalty
@@ -20,7 +22,7 @@ from lmsel.numerics.penalised.proximal_newton import GlmLoss
 from lmsel.numerics.penalised.ridge import Spectrum, resolvable
 from lmsel.numerics.penalised.standardise import repeats, standardise
 from lmsel.numerics.threads import threaded_map
-from lmsel.numerics.triangle import NOISE, lengths
+from lmsel.numerics.triangle import NOISE, lengths, settle_leverages
 from lmsel.selection.penalised.groups import term_groups
 
 GRID_SIZE = 100
@@ -42,33 +44,38 @@ class Shrinkage:
     @property
     def is_linear(self) -> bool:
         """Whether the fitted values are linear in the response, as under Gaussian ridge."""
-        return self.alpha == 0 and self.family.is_least_squares
+        return self.alpha == 0 and self.family.least_squares
 
 
-@dataclass(frozen=True, eq=False)
-class FamilyDatafit:
-    """Half a family's mean deviance, as the solver's `Datafit`. `shares` add up to one."""
+@dataclass(eq=False)
+class MeanDeviance:
+    """Half a likelihood's mean deviance, as the solver's `Datafit`. `shares` add up to one."""
 
-    family: Family
-    y: Floats
+    likelihood: Likelihood
+    outcome: Block
     shares: Floats
-    offset: Floats
-    has_parameters = False
+
+    @property
+    def has_parameters(self) -> bool:
+        return bool(self.likelihood.estimated)
 
     def loss(self, eta: Floats) -> Floats:
-        mu = self.family.link.inverse(eta + self.offset)
-        return self.family.unit_deviance(self.y, mu) @ self.shares / 2
+        each = self.likelihood.derivatives(self.outcome.y, eta + self.outcome.offset).deviance
+        return np.asarray(each @ self.shares / 2)
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
-        eta = eta + self.offset
-        score, curvature = self.family.derivatives(self.y, eta, self.family.link.inverse(eta))
+        _, y, _, offset, _ = self.outcome
+        _, score, curvature = self.likelihood.derivatives(y, eta + offset, deviance=False)
         return score * self.shares, curvature * self.shares
 
     def retune(self, eta: Floats) -> bool:
-        return False
+        before, fitted = self.likelihood, self.outcome._replace(offset=eta + self.outcome.offset)
+        with np.errstate(all="ignore"):
+            self.likelihood = before.retuned(OneBlock(fitted))
+        return self.likelihood is not before
 
 
-class Problem:
+class PenalisedProblem:
     """One design under one penalty, in standardised coordinates, whose coefficients are `theta`.
 
     Least squares on more rows than columns reads only the design's triangle.
@@ -78,10 +85,10 @@ class Problem:
         if not design.width:
             raise LmselError("The formula has no columns to penalise.")
         self.shrinkage, self.design = shrinkage, design
-        self._is_glm = not shrinkage.family.is_least_squares
+        self._is_glm = not shrinkage.family.least_squares
         if not self._is_glm and design.nobs > design.width:
             R = design.triangle.R
-            self.weight = float(R[0, 0] ** 2) if design.intercept else design.sample.total_weight
+            self.weight = float(R[0, 0] ** 2) if design.intercept else design.total_weight
             X, y, root = R[:, :-1], R[:, -1], np.full(len(R), self.weight**-0.5)
         else:
             _, y, weights, offset, _ = design.outcome
@@ -105,7 +112,7 @@ class Problem:
         spreads = self.basis.spreads
         if self.design.intercept:
             return spreads
-        means = self.design.total(lambda block: block.weights @ block.X) / self.weight
+        means = self.design.total(lambda block: block.X.rmatvec(block.weights)) / self.weight
         share = 1 - (means / spreads) ** 2
         return spreads * np.sqrt(np.where(share > 1e-13, share, 1.0))
 
@@ -151,11 +158,9 @@ class Problem:
             return PathSolver(columns, SquaredError(self._y), penalty, start)
         family, shares = self.shrinkage.family, self._root**2
         _, y, _, offset, _ = self.design.outcome
-        datafit = FamilyDatafit(family, y, shares, offset)
+        datafit = MeanDeviance(family, self.design.outcome, shares)
         if self.design.intercept:
-            mean = shares @ y
-            mean = mean if family.is_valid(mean) else family.start(mean, np.array(self.design.nobs))
-            start[0] = family.link.apply(mean) - shares @ offset
+            start[0] = family.start(shares @ y, np.array(self.design.nobs)) - shares @ offset
         predictor = start[0] * columns[0]
         if self.spectrum:
             columns, stiffness = self.spectrum.directions @ columns, self.spectrum.stiffness
@@ -224,17 +229,29 @@ class Problem:
         beta[:, 0] += self._level / self.basis.spreads[0]
         return beta
 
-    def deviances(self, theta: Floats) -> Floats:
-        """Give the deviance of each row of `theta`."""
-        used = np.flatnonzero(theta.any(axis=0))
-        theta, columns = theta[:, used], self._columns[used]
-        if self._is_glm:
-            family, (_, y, weights, offset, _) = self.shrinkage.family, self.design.outcome
-            means = (family.link.inverse(row @ columns + offset) for row in theta)
-            return np.maximum([weights @ family.unit_deviance(y, mu) for mu in means], 0)
-        return self.weight * lengths((self._y - theta @ columns).T) ** 2
+    def optima(self, theta: Floats, converged: Bools) -> list[Optimum]:
+        """Give the fit at each row of `theta`, with the likelihood's own parameters settled."""
+        betas, used = self.coefficients(theta), np.flatnonzero(theta.any(axis=0))
+        theta, columns, family = theta[:, used], self._columns[used], self.shrinkage.family
+        if not self._is_glm:
+            rss = self.weight * lengths((self._y - theta @ columns).T) ** 2
+            return [
+                Optimum(b, float(d), family, 0, bool(c))
+                for b, d, c in zip(betas, rss, converged, strict=True)
+            ]
+        optima, outcome = [], self.design.outcome
+        datafit = MeanDeviance(family, outcome, outcome.weights)
+        for beta, eta, solved in zip(
+            betas, (row @ columns for row in theta), converged, strict=True
+        ):
+            while datafit.has_parameters and datafit.retune(eta):
+                pass
+            own, deviance = datafit.likelihood, max(2 * float(datafit.loss(eta)), 0.0)
+            excess = float(np.sum(outcome.weights * own.excess(outcome.y)))
+            optima.append(Optimum(beta, deviance, own, converged=bool(solved), excess=excess))
+        return optima
 
-    def degrees_of_freedom(self, theta: Floats, lams: Floats) -> Floats:
+    def degrees_of_freedom(self, theta: Floats, lams: Floats, optima: Sequence[Optimum]) -> Floats:
         """Give the divergence of the fitted values: how far they follow the response."""
         if self.shrinkage.is_linear and self.spectrum:
             return np.asarray(self.spectrum.shrinkage(lams).sum(axis=1))
@@ -242,17 +259,18 @@ class Problem:
         is_plain_lasso = penalty.q == 1 == self.shrinkage.alpha == penalty.sizes.max()
         if penalty.q < 1 or is_plain_lasso:
             return np.asarray(np.count_nonzero(theta[:, first:], axis=1) + first, dtype=float)
-        return np.array(list(threaded_map(self._divergence, zip(theta, lams, strict=True))))
+        solutions = zip(theta, lams, (optimum.likelihood for optimum in optima), strict=True)
+        return np.array(list(threaded_map(self._divergence, solutions)))
 
-    def _divergence(self, solution: tuple[Floats, float]) -> float:
-        (theta, lam), penalty, q = solution, self.penalty, self.penalty.q
+    def _divergence(self, solution: tuple[Floats, float, Likelihood]) -> float:
+        (theta, lam, family), penalty, q = solution, self.penalty, self.penalty.q
         norms = penalty.norms(theta)
         inside = (norms > 0) | (lam * penalty.power == 0)
         part, used = penalty.select(inside)
         columns, theta = self._columns[used], theta[used]
         if self._is_glm:
-            family, eta = self.shrinkage.family, theta @ columns + self.design.outcome.offset
-            columns *= self._root * np.sqrt(family.information(eta, family.link.inverse(eta)))
+            eta = theta @ columns + self.design.outcome.offset
+            columns *= self._root * np.sqrt(family.information(eta))
         with np.errstate(all="ignore"):
             pulls = np.nan_to_num(part.power * norms[inside] ** (q - 2))
         stiffness = np.repeat(part.square + pulls, part.sizes)
@@ -273,13 +291,12 @@ class Problem:
         """Give the leave-one-out mean squared error of Gaussian ridge for each row of `beta`."""
         if self.spectrum is None:
             return np.full(len(lams), math.nan)
-        root, shrinkage = self.hat_root(0.0), self.spectrum.shrinkage(lams).T
+        root, shrinkage = self.hat_root(0.0), self.spectrum.shrinkage(lams)
 
         def squared_errors(block: Block) -> Floats:
-            leverages = block.weights[:, None] * ((block.X @ root) ** 2 @ shrinkage)
-            residuals = (block.y - block.offset)[:, None] - block.X @ beta.T
-            left = np.where(leverages < 1 - 1e-10, 1 - leverages, math.nan)
-            return block.weights @ (residuals / left) ** 2
+            leverages = settle_leverages(shrinkage @ block.X.matvec(root.T) ** 2 * block.weights)
+            left = np.where(leverages < 1, 1 - leverages, math.nan)
+            return ((block.y - block.eta(beta)) / left) ** 2 @ block.weights
 
         return self.design.total(squared_errors) / self.weight
 

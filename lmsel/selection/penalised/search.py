@@ -1,59 +1,75 @@
-"""Penalised fits as procedures: at a given λ, by a criterion along the path, or for tuning."""
+"""Penalised fits as procedures: at a given λ, or by a criterion along the path."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.criteria import cp_of, gcv_of, small_sample_correction_of
 from lmsel.assessment.path import Path
+from lmsel.design.design import Design
 from lmsel.errors import LmselError
-from lmsel.formula.design import Design
-from lmsel.models.families import Family
-from lmsel.models.fit import Fit
-from lmsel.models.likelihood import log_likelihood
-from lmsel.models.procedure import Procedure
+from lmsel.likelihoods.likelihood import Likelihood
+from lmsel.models.criteria import TABULATED, Baseline, tabulate
+from lmsel.models.estimate import Estimate
+from lmsel.models.estimators import estimator_for
+from lmsel.models.fit import Estimator, Fit, Procedure
+from lmsel.models.newton import Optimum
 from lmsel.numerics.arrays import Bools, Floats
 from lmsel.numerics.threads import serial_blas
-from lmsel.selection.penalised.fit import PenalisedFit, Point, nonzero_terms
-from lmsel.selection.penalised.problem import Problem, Shrinkage
-from lmsel.selection.tuning import Candidates
+from lmsel.selection.penalised.fit import PenalisedFit, nonzero_terms
+from lmsel.selection.penalised.problem import PenalisedProblem, Shrinkage
+from lmsel.selection.tuning import Tunable
 
 _EXTENSION = np.geomspace(1, 100, 21)[1:]
 _FURTHEST = 0.5e6  # How far past the usual grid tuning may go.
 
 
 @dataclass(frozen=True, eq=False)
-class Penalties(Candidates):
-    """The fits of one objective, indexed by λ. `lams` is the user's grid, if there is one."""
+class Penalised(Tunable, Estimator):
+    """Fit at one λ. `lams` is the user's grid, if there is one, for the path that the fit holds."""
 
     shrinkage: Shrinkage
     lams: Floats | None
-    threaded: bool
-    parameter = "lam"
-
-    @classmethod
-    def of(cls, shrinkage: Shrinkage, design: Design, lams: Floats | None) -> Penalties:
-        """Use threads unless a fold is so quick that they would only queue for the interpreter."""
-        is_quick = shrinkage.family.is_least_squares and design.width < 25 and design.is_small
-        return cls(shrinkage, lams, threaded=not is_quick)
+    lam: float = 0.0
+    parameter, by_span = "lam", False
 
     @property
-    def family(self) -> Family:
+    def likelihood(self) -> Likelihood:  # type: ignore[override]
         return self.shrinkage.family
 
+    @property
+    def as_glm(self) -> bool:  # type: ignore[override]
+        return not self.likelihood.least_squares
+
+    def overlaps(self, design: Design) -> bool:
+        return self.as_glm or design.width >= 25 or not design.is_small
+
+    @serial_blas
+    def __call__(self, design: Design) -> Fit:
+        problem = PenalisedProblem(self.shrinkage, design)
+        grid = problem.grid if self.lams is None else self.lams
+        grid = np.append(grid[~np.isclose(grid, self.lam, rtol=1e-9, atol=0)], self.lam)
+        path = PenaltyPath(self, self, design, -np.sort(-grid))
+        path.chosen = int(np.argmax(path.lams == self.lam))
+        # A local optimum depends on the route to it, so take the one that the path shows.
+        first = 0 if self.shrinkage.q < 1 else path.chosen
+        theta, converged = problem.solve(path.lams[first : path.chosen + 1])
+        (optimum,) = problem.optima(theta[-1:], converged[-1:])
+        fit = PenalisedFit(design, self, self.shrinkage, self.lam, theta[-1], optimum)
+        return fit.chosen_by(self, path=path)
+
     def grid(self, design: Design) -> Floats:
-        return Problem(self.shrinkage, design).grid if self.lams is None else self.lams
+        return PenalisedProblem(self.shrinkage, design).grid if self.lams is None else self.lams
 
-    def coefficients(self, design: Design, grid: Floats) -> tuple[Design, Floats]:
-        problem = Problem(self.shrinkage, design)
-        return design, problem.coefficients(problem.solve(grid)[0]).T
-
-    def fit(self, design: Design, value: float) -> Fit:
-        return Penalised(self, value)(design)
+    def trace(self, design: Design, grid: Floats) -> Estimate:
+        problem = PenalisedProblem(self.shrinkage, design)
+        theta, converged = problem.solve(grid)
+        if self.likelihood.estimated:
+            return Estimate.stacked(design, problem.optima(theta, converged))
+        return Estimate(design, problem.coefficients(theta), [self.likelihood])
 
     def extended(self, design: Design, grid: Floats, position: int) -> Floats | None:
         if self.lams is not None or len(grid) == 1 or 0 < position < len(grid) - 1:
@@ -70,61 +86,20 @@ class Penalties(Candidates):
 
 
 @dataclass(frozen=True, eq=False)
-class Penalised(Procedure):
-    """Fit at one λ."""
-
-    penalties: Penalties
-    lam: float
-
-    @property
-    def shrinkage(self) -> Shrinkage:
-        return self.penalties.shrinkage
-
-    @property
-    def family(self) -> Family:
-        return self.shrinkage.family
-
-    def __call__(self, design: Design) -> Fit:
-        with serial_blas:
-            problem = Problem(self.shrinkage, design)
-            grid = problem.grid if self.penalties.lams is None else self.penalties.lams
-            grid = np.append(grid[~np.isclose(grid, self.lam, rtol=1e-9, atol=0)], self.lam)
-            path = PenaltyPath(self, self.penalties, design, -np.sort(-grid))
-            path.chosen = int(np.argmax(path.lams == self.lam))
-            # A local optimum depends on the route to it, so take the one that the path shows.
-            first = 0 if self.shrinkage.q < 1 else path.chosen
-            theta, converged = problem.solve(path.lams[first : path.chosen + 1])
-            beta, deviance = problem.coefficients(theta[-1:]), problem.deviances(theta[-1:])
-        point = Point(theta[-1], beta[0], float(deviance[0]), bool(converged[-1]))
-        return PenalisedFit(design, self, point).chosen_by(self, path=path)
-
-
-@dataclass(frozen=True, eq=False)
-class ByCriterion(Procedure):
+class BestPenalty(Procedure):
     """Trace the path, and take the λ that a criterion prefers."""
 
-    penalties: Penalties
+    penalised: Penalised
     criterion: str
 
-    @property
-    def family(self) -> Family:
-        return self.penalties.family
-
     def __call__(self, design: Design) -> Fit:
-        path = PenaltyPath(self, self.penalties, design, self.penalties.grid(design))
-        position = path.best_position(self.criterion)
-        while (longer := self.penalties.extended(design, path.lams, position)) is not None:
-            path = PenaltyPath(self, self.penalties, design, longer)
+        grid: Floats | None = self.penalised.grid(design)
+        while grid is not None:
+            path = PenaltyPath(self, self.penalised, design, grid)
             position = path.best_position(self.criterion)
+            grid = self.penalised.extended(design, grid, position)
         path.criterion, path.chosen = self.criterion, position
         return path._fit_at(position).chosen_by(self, path=path)
-
-
-class _Trace(NamedTuple):
-    theta: Floats
-    beta: Floats
-    converged: Bools
-    deviations: Floats
 
 
 class PenaltyPath(Path):
@@ -132,36 +107,46 @@ class PenaltyPath(Path):
 
     kind, criterion = "penalty", "lam"
 
-    def __init__(self, search: Procedure, penalties: Penalties, design: Design, lams: Floats):
-        self.search, self.design, self.lams = search, design, lams
-        self._penalties = penalties
+    def __init__(self, search: Procedure, penalised: Penalised, design: Design, lams: Floats):
+        self.search, self._penalised, self.design, self.lams = search, penalised, design, lams
         self._trace: _Trace | None = None
 
     def __len__(self) -> int:
         return len(self.lams)
 
-    def _traced(self, problem: Problem | None = None) -> _Trace:
+    @serial_blas
+    def _traced(self, problem: PenalisedProblem | None = None) -> _Trace:
         if self._trace is None:
-            with serial_blas:
-                problem = problem or Problem(self._penalties.shrinkage, self.design)
-                theta, converged = problem.solve(self.lams)
-                beta = problem.coefficients(theta)
-                self._trace = _Trace(theta, beta, converged, problem.deviations)
+            problem = problem or PenalisedProblem(self._penalised.shrinkage, self.design)
+            theta, converged = problem.solve(self.lams)
+            self._trace = _Trace(theta, problem.coefficients(theta), converged, problem.deviations)
         return self._trace
 
     @cached_property
-    def _scores(self) -> dict[str, Floats]:
-        """The table's numbers. Degrees of freedom can cost more than the path, so they wait."""
-        with serial_blas:
-            problem = Problem(self._penalties.shrinkage, self.design)
-            theta, beta, _, _ = self._traced(problem)
-            df, deviance = problem.degrees_of_freedom(theta, self.lams), problem.deviances(theta)
-            scores = {"df": df, "deviance": deviance}
-            if problem.shrinkage.family.is_least_squares:
-                scores |= _criteria(problem, deviance, df)
-            if problem.shrinkage.is_linear:
-                scores["LOOCV"] = problem.leave_one_out(self.lams, beta)
-        return scores
+    @serial_blas
+    def _scored(self) -> tuple[list[Optimum], dict[str, Floats]]:
+        """The fits, and the table's numbers. These can cost more than the path, so they wait."""
+        problem = PenalisedProblem(self._penalised.shrinkage, self.design)
+        theta, beta, converged, _ = self._traced(problem)
+        optima = problem.optima(theta, converged)
+        df = problem.degrees_of_freedom(theta, self.lams, optima)
+        deviance, loss = np.array([(optimum.deviance, optimum.loss) for optimum in optima]).T
+        scores = {"df": df, "deviance": deviance} | tabulate(
+            self._base, loss, df, ("R2", *TABULATED)
+        )
+        if problem.shrinkage.is_linear:
+            scores["LOOCV"] = problem.leave_one_out(self.lams, beta)
+        return optima, scores
+
+    @cached_property
+    def _base(self) -> Baseline:
+        """Cp takes its variance from the fit with no penalty, if that has any."""
+        design, likelihood = self.design, self._penalised.likelihood
+        is_known = design.nobs > design.width or likelihood.fixed_dispersion
+        unpenalised = partial(estimator_for(likelihood), design)
+        return Baseline(
+            design.with_terms(()), likelihood, unpenalised, sigma2=None if is_known else math.nan
+        )
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -175,48 +160,35 @@ class PenaltyPath(Path):
         return (self.coefficients * self._traced().deviations).iloc[:, int(self.design.intercept) :]
 
     def _tabulate(self) -> pd.DataFrame:
-        scores, null = self._scores, self._fit_at(0).null_deviance
         size = nonzero_terms(self.design, self._traced().beta).sum(axis=1)
-        table = pd.DataFrame({"lam": self.lams, "size": size, **scores})
-        table.insert(4, "R2", 1 - scores["deviance"] / (null or math.nan))
-        return table
+        return pd.DataFrame({"lam": self.lams, "size": size, **self._scored[1]})
 
     def scores(self, criterion: str) -> Floats:
-        wide = self.design.width >= self.design.nobs
-        if (
-            wide
-            and criterion in ("AIC", "BIC", "Cp")
-            and not self._penalties.family.fixed_dispersion
-        ):
+        can_interpolate = self.design.width >= self.design.nobs and criterion in (
+            "AIC",
+            "BIC",
+            "Cp",
+        )
+        if can_interpolate and not self._penalised.likelihood.fixed_dispersion:
             raise LmselError(
                 f"With as many columns as rows the fit can interpolate, so {criterion} has no "
                 "estimate of the noise to go by. Use cross-validation, or criterion='AICc'."
             )
-        found = self._scores.get(criterion)
+        found = self._scored[1].get(criterion)
         return super().scores(criterion) if found is None else found.copy()
 
     def _fit_at(self, position: int) -> Fit:
-        scores, (theta, beta, converged, _) = self._scores, self._traced()
-        deviance, df = (float(scores[name][position]) for name in ("deviance", "df"))
-        point = Point(theta[position], beta[position], deviance, bool(converged[position]), df)
-        estimator = Penalised(self._penalties, float(self.lams[position]))
-        return PenalisedFit(self.design, estimator, point)
+        (optima, scores), lam = self._scored, float(self.lams[position])
+        estimator, theta = self._penalised.at(lam), self._traced().theta[position]
+        fit = PenalisedFit(
+            self.design, estimator, estimator.shrinkage, lam, theta, optima[position]
+        )
+        vars(fit)["edf"] = float(scores["df"][position])
+        return fit
 
 
-def _criteria(problem: Problem, rss: Floats, df: Floats) -> dict[str, Floats]:
-    """Score least-squares fits. Cp takes its variance from the fit with no penalty."""
-    design, family, n = problem.design, problem.shrinkage.family, problem.design.nobs
-    # The likelihood at a sum of squares of one holds all that depends on the weights.
-    constant = log_likelihood(design.with_terms(()), family, np.zeros(0), 1.0, 0)
-    with np.errstate(divide="ignore"):
-        misfit = np.where(df < n, n * np.log(rss) - 2 * constant, math.nan)
-    sigma2 = math.nan
-    if n > design.width:
-        sigma2 = design.triangle.rss / (n - len(design.triangle.independent))
-    return {
-        "AIC": misfit + 2 * (df + 1),
-        "BIC": misfit + math.log(n) * (df + 1),
-        "AICc": misfit + 2 * (df + 1) + small_sample_correction_of(df + 1, n),
-        "Cp": cp_of(rss, df, sigma2, problem.weight),
-        "GCV": gcv_of(rss, df, n, problem.weight),
-    }
+class _Trace(NamedTuple):
+    theta: Floats
+    beta: Floats
+    converged: Bools
+    deviations: Floats

@@ -1,22 +1,21 @@
 """The record of a stepwise search: its table, and the trace that it prints."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.criteria import CRITERIA, Cp, extractAIC
 from lmsel.assessment.path import Path
-from lmsel.formula.design import Design
+from lmsel.design.design import Design
 from lmsel.formula.terms import Formula
-from lmsel.models.fit import Fit
-from lmsel.models.linear import LeastSquares
+from lmsel.models.criteria import CRITERIA
+from lmsel.models.fit import Fit, Procedure
 from lmsel.numerics.arrays import Floats
 from lmsel.selection.stepwise.position import Move, Neighbours, Position, formula_after
-from lmsel.selection.stepwise.rules import Information, Rule, nested_test
+from lmsel.selection.stepwise.rules import ONLY, LeastCriterion, Rule, nested_test
 from lmsel.selection.stepwise.scope import Scope
 from lmsel.selection.stepwise.walk import Stage
-lazy from lmsel.selection.stepwise.search import Stepwise
 
 
 def _label(move: Move, scope: Scope, current: Formula) -> str:
@@ -28,13 +27,13 @@ class StepPath(Path):
     """R's table of moves. Its AIC column is `extractAIC`, at the search's own penalty."""
 
     kind = "step"
-    search: Stepwise
 
     def __init__(
-        self, search: Stepwise, design: Design, scope: Scope, stages: Sequence[Stage], k: float
+        self, search: Procedure, start: Position, stages: Sequence[Stage], criterion: str, k: float
     ) -> None:
-        self.search, self.design, self.scope, self.stages, self.k = search, design, scope, stages, k
-        self.criterion, self.chosen = search.criterion, len(stages) - 1
+        self.search, self.stages, self.criterion, self.k = search, stages, criterion, k
+        self.design, self.scope, self._estimator = start.pool.design, start.scope, start.estimator
+        self.chosen = len(stages) - 1
         self._moves = [stage.move for stage in stages if stage.move]
 
     def final_design(self) -> Design:
@@ -42,12 +41,12 @@ class StepPath(Path):
 
     def _design_at(self, position: int) -> Design:
         moves = self._moves[:position]
-        return self.design.with_formula(
-            formula_after(self.scope, moves) if moves else self.scope.start
+        return Design(
+            formula_after(self.scope, moves) if moves else self.scope.start, self.design.rows
         )
 
     def _fit_at(self, position: int) -> Fit:
-        return self.search.estimator(self._design_at(position))
+        return self._estimator(self._design_at(position))
 
     def _labels(self) -> list[str]:
         labels, formula = [""], self.scope.start
@@ -58,42 +57,33 @@ class StepPath(Path):
         return labels
 
     def _tabulate(self) -> pd.DataFrame:
-        deviance = np.array([stage.deviance for stage in self.stages])
-        rank = np.array([stage.rank for stage in self.stages])
+        deviance, loss, rank = map(
+            np.array, zip(*(stage[1:] for stage in self.stages), strict=True)
+        )
+        base, name = self._estimator.baseline(self.design, k=self.k), self.criterion
         columns = {
             "Step": self._labels(),
             "Df": np.diff(-rank, prepend=np.nan),
-            "Deviance": np.abs(np.diff(deviance, prepend=np.nan)),
+            "Deviance": np.abs(np.diff(loss, prepend=np.nan)),
             "Resid. Df": self.design.nobs - rank,
             "Resid. Dev": deviance,
-            "AIC": self._misfits(deviance) + self.k * rank,
+            "AIC": base.step_aic(loss, rank, as_glm=self._estimator.as_glm),
         }
-        if self.criterion == "pvalue":
-            columns["pvalue"] = [np.nan, *(self._p_value(i) for i in range(len(self._moves)))]
-        elif self.criterion == "Cp":
-            sigma2 = self.search.estimator(self.design.with_formula(self.scope.upper)).dispersion
-            columns["Cp"] = [Cp(self._fit_at(i), sigma2) for i in range(len(rank))]
-        elif self.criterion not in ("AIC", "BIC"):
-            columns[self.criterion] = [
-                CRITERIA[self.criterion](self._fit_at(i)) for i in range(len(rank))
-            ]
+        if name == "pvalue":
+            columns[name] = [np.nan, *map(self._p_value, itertools.pairwise(self.stages))]
+        elif name not in ("AIC", "BIC"):
+            columns[name] = (
+                CRITERIA[name](base, loss, rank) if name in CRITERIA else self._score_fits(name)
+            )
         return pd.DataFrame(columns)
 
-    def _misfits(self, deviance: Floats) -> Floats:
-        family, n = self.search.family, self.design.nobs
-        if not family.is_least_squares:
-            misfits = np.array([stage.misfit for stage in self.stages], dtype=float)
-            return np.asarray(misfits + 2 * (not family.fixed_dispersion))
-        misfits = n * np.log(deviance / n)
-        if self.search.estimator == LeastSquares(as_glm=True):
-            misfits += extractAIC(self._fit_at(0), k=0)[1] - misfits[0]
-        return np.asarray(misfits)
+    def __len__(self) -> int:
+        return len(self.stages)
 
-    def _p_value(self, move: int) -> float:
-        smaller, larger = sorted(self.stages[move : move + 2], key=lambda stage: stage.rank)
-        models = [(stage.deviance, stage.rank) for stage in (smaller, larger)]
-        chi_squared = self.search.family.fixed_dispersion
-        return float(nested_test(models[0], models[1], self.design.nobs, chi_squared)[1])
+    def _p_value(self, pair: tuple[Stage, Stage]) -> float:
+        smaller, larger = ((s.loss, s.rank) for s in sorted(pair, key=lambda stage: stage.rank))
+        chi_squared = self._estimator.likelihood.fixed_dispersion
+        return float(nested_test(smaller, larger, self.design.nobs, chi_squared)[1])
 
     def scores(self, criterion: str) -> Floats:
         # The column called AIC carries the search's penalty, as it does in R.
@@ -110,40 +100,36 @@ class Tracer:
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
         self.formula: Formula | None = None
-        self._constant = 0.0
 
     def __call__(
         self, position: Position, options: Sequence[Neighbours], move: Move | None
     ) -> None:
-        rule, scope, only = self.rule, position.scope, np.zeros(1, dtype=int)
+        rule, scope = self.rule, position.scope
         heading = "Start" if self.formula is None else "Step"
         formula = self.formula or scope.start
-        value, stay = rule.values(position, only), rule.standing(position, options[0].base, only)[0]
-        rows = [("<none>", np.nan, position.scorer.deviance, stay[0])]
+        value, stay = rule.values(position, ONLY), rule.standing(position, options[0].base, ONLY)[0]
+        rows = [("<none>", np.nan, position.scorer.loss, stay[0])]
         for option in options:
             option.trials.settle_all()
             labels = (_label(Move(place, option.adding), scope, formula) for place in option.places)
-            df = np.abs(option.trials.rank - option.base.tableau.rank)
+            df = np.abs(option.trials.rank - option.base.rank)
             rows += zip(
                 labels,
                 df,
-                option.trials.deviance,
-                rule.scores(position, option, only)[0],
+                option.trials.loss,
+                rule.scores(position, option, ONLY)[0],
                 strict=True,
             )
-        name = "Resid. MS" if rule.name == "adjR2" else rule.name
+        name = rule.name
         table = pd.DataFrame(rows, columns=["", "Df", "Deviance", name]).set_index("")
-        if self.formula is None and isinstance(rule, Information) and position.is_glm:
-            # The search leaves constants out of the likelihood, but the path's table has them.
-            start = position.estimator(position.design())
-            self._constant = extractAIC(start, k=0)[1] - position.scorer.misfit()
+        table = table.sort_values(name, kind="stable")
+        if isinstance(rule, LeastCriterion):  # the search leaves constants out, and only minimises
+            value = np.ravel(rule.reported(position))
+            sign = -1 if rule.criterion.larger_is_better else 1
+            table[name] = value[0] + sign * (table[name] - stay[0])
         if value is not None:
-            value = value + self._constant
-            table[name] += value[0] - stay[0]
             heading += f": {name} = {value[0]:.7g}"
-        text = table.sort_values(name, kind="stable").to_string(
-            index_names=False, na_rep="", float_format="{:.7g}".format
-        )
+        text = table.to_string(index_names=False, na_rep="", float_format="{:.7g}".format)
         print(f"{heading}\n{formula.text}\n\n{text}\n")
         if move:
             self.formula = formula_after(scope, [move], formula)

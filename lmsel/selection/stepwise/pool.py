@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lmsel.formula.design import Design
+from lmsel.design.design import Design
 from lmsel.formula.terms import CodedTerm, Formula, Term, code_terms
 from lmsel.numerics.arrays import Bools, Ints
 from lmsel.selection.stepwise.scope import Scope
@@ -28,7 +28,7 @@ class Pool:
             coded = tuple(c for term in scope.upper.terms for c in self._codings(term, start))
             self.recodes = len(coded) > len(scope.upper.terms)
             if self.recodes:
-                self.design = design.rebuilt(scope.upper, design.sample, coded)
+                self.design = Design(scope.upper, design.rows, coded)
                 self._run_of = {coding: run for run, coding in enumerate(coded)}
         edges = np.array(self.design.layout.edges)
         self.starts, self.widths = edges[:-1], edges[1:] - edges[:-1]

@@ -3,19 +3,19 @@
 import bisect
 import copy
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from lmsel.formula.design import Design
+from lmsel.design.design import Design
 from lmsel.formula.terms import Formula
+from lmsel.models.candidates.scorers import Scorer, Trials
+from lmsel.models.estimators import MaximumLikelihood
 from lmsel.models.fit import Fit
-from lmsel.models.linear import LeastSquares
-from lmsel.models.procedure import Procedure
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.selection.stepwise.pool import Pool
 from lmsel.selection.stepwise.scope import Scope
-from lmsel.selection.stepwise.scorers import LeastSquaresScorer, LikelihoodScorer, Trials
 
 
 class Move(NamedTuple):
@@ -31,7 +31,7 @@ class Neighbours(NamedTuple):
     places: Ints
     adding: bool
     trials: Trials
-    base: LeastSquaresScorer
+    base: Scorer
 
 
 def formula_after(scope: Scope, moves: Iterable[Move], start: Formula | None = None) -> Formula:
@@ -52,11 +52,10 @@ class Position:
     """The current model of a search. `order` holds its terms as its formula lists them."""
 
     def __init__(
-        self, design: Design, scope: Scope, estimator: Procedure, known: Fit | None = None
+        self, design: Design, scope: Scope, estimator: MaximumLikelihood, known: Fit | None = None
     ) -> None:
         self.scope, self.estimator, self.nobs = scope, estimator, design.nobs
-        self.family = family = estimator.family
-        self.is_glm = estimator != LeastSquares()
+        self.likelihood = estimator.likelihood
         self.pool = pool = Pool(design, scope)
         self.order = [scope.place[term] for term in scope.start.terms]
         self.inside = np.zeros(len(scope.upper.terms), dtype=bool)
@@ -66,20 +65,14 @@ class Position:
         self._formula = scope.start  # kept up to date only if terms can be recoded
 
         model = pool.columns(self._runs(self._formula, self.order))
-        self.scorer: LeastSquaresScorer
-        if family.is_least_squares:
-            self.scorer = LeastSquaresScorer(pool.design, model)
-        else:
-            self.scorer = LikelihoodScorer(pool.design, model, family, self._spread(known))
+        self.scorer = estimator.scorer(pool.design, model, partial(self._spread, known))
 
     def _spread(self, fit: Fit | None) -> Floats | None:
         """Lay a fit's coefficients out over the pool, as a warm start."""
         columns = None if fit is None else self.pool.design.layout.find(fit.design.layout)
         if fit is None or columns is None:
             return None
-        beta = np.zeros(self.pool.design.width)
-        beta[columns] = fit.beta
-        return beta
+        return fit.optimum.spread(columns, self.pool.design.width).beta
 
     def copy(self) -> Position:
         twin = copy.copy(self)
@@ -92,7 +85,7 @@ class Position:
 
     @property
     def rank(self) -> int:
-        return self.scorer.tableau.rank
+        return self.scorer.rank
 
     def _runs(self, formula: Formula, places: list[int] | Ints) -> Ints:
         return (

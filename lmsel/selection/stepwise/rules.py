@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.assessment.criteria import cp_of, gcv_of, small_sample_correction_of
-from lmsel.assessment.leave_one_out import LeaveOneOut, streamed_leave_one_out
-from lmsel.errors import LmselError
+from lmsel.models.candidates.scorers import Scorer
+from lmsel.models.criteria import CRITERIA
+from lmsel.models.leave_one_out import leave_one_out_error
+from lmsel.models.newton import pearson_statistic
 from lmsel.models.significance import chi_squared_p, f_test
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.selection.stepwise.position import Move, Neighbours, Position
-from lmsel.selection.stepwise.scorers import LeastSquaresScorer, LikelihoodScorer
 
-_TIE = 1e-12  # deviances that agree this closely are equal but for rounding
+ONLY: Ints = np.zeros(1, dtype=int)
+"""The variants of a rule that has just one."""
 
 
 class Rule(ABC):
@@ -27,7 +28,7 @@ class Rule(ABC):
 
     @abstractmethod
     def scores(self, position: Position, options: Neighbours, variants: Ints) -> Floats:
-        """Give each variant's score of each neighbour. It rises with their deviance."""
+        """Give each variant's score of each neighbour. It rises with their loss."""
 
     @abstractmethod
     def choose(
@@ -39,9 +40,7 @@ class Rule(ABC):
         """Give each variant's criterion at the position, if there is one to minimise."""
         return None
 
-    def standing(
-        self, position: Position, base: LeastSquaresScorer, variants: Ints
-    ) -> tuple[Floats, float]:
+    def standing(self, position: Position, base: Scorer, variants: Ints) -> tuple[Floats, float]:
         """Give the scores of making no move, and the difference that counts as a tie."""
         return np.full(1, np.nan), 0.0
 
@@ -75,8 +74,8 @@ def _pick(
 def _barred(position: Position, options: Neighbours) -> Any:
     """Mark additions that add no rank, or that would leave nothing to estimate the noise from."""
     rank = options.trials.rank
-    return (rank == options.base.tableau.rank) | (
-        rank >= position.nobs + position.family.fixed_dispersion
+    return (rank == options.base.rank) | (
+        rank >= position.nobs + position.likelihood.fixed_dispersion
     )
 
 
@@ -85,12 +84,6 @@ class Minimise(Rule):
 
     @abstractmethod
     def values(self, position: Position, variants: Ints) -> Floats: ...
-
-    def standing(
-        self, position: Position, base: LeastSquaresScorer, variants: Ints
-    ) -> tuple[Floats, float]:
-        stay = self.values(position, variants)
-        return stay, _TIE * float(stay[0]) if math.isfinite(stay[0]) else 0.0
 
     def choose(
         self, position: Position, options: Sequence[Neighbours], variants: Ints
@@ -102,91 +95,57 @@ class Minimise(Rule):
         return _pick(options, score, *self.standing(position, options[0].base, variants))
 
 
-class Information(Minimise):
-    """-2 logLik plus k per coefficient, for one k or many; `corrected` makes it AICc."""
+class LeastCriterion(Minimise):
+    """One of the `CRITERIA`. AIC may have several penalties `k`, which are the variants."""
 
-    def __init__(
-        self, name: str, k: Floats, position: Position, *, corrected: bool = False
-    ) -> None:
-        self.name, self.k, self.variants, self.corrected = name, k, len(k), corrected
-        self.family, self.nobs, self._is_glm = position.family, position.nobs, position.is_glm
-        self._by_logarithm = self.family.distribution == "gaussian"
-        self._dispersion, self._saturated = 1.0, 0.0
-        if self.family.fixed_dispersion:
-            self._saturated = position.scorer.misfit() - position.scorer.deviance
+    def __init__(self, name: str, position: Position, k: Floats) -> None:
+        self.name, self.criterion, self.variants = name, CRITERIA[name], len(k)
+        self.base = position.estimator.baseline(position.pool.design, k=k[:, None])
+        self._is_glm = position.estimator.as_glm
+        self._holds = self.criterion.by_likelihood and position.likelihood.holds_dispersion
+        self._dispersion = 1.0
 
-    def criterion(self, deviance: Any, rank: Any, variants: Ints) -> Floats:
-        """Give the criterion but for a constant, with a row for each variant."""
-        if self._by_logarithm:
-            return self._penalised(
-                self.nobs * np.log(deviance / self.nobs + 1e-300), rank, variants
-            )
-        return self._penalised(deviance / self._dispersion, rank, variants)
+    def misfit(self, loss: Any) -> Floats:
+        """Give -2 logLik of neighbours, but for a constant."""
+        return np.asarray(loss / self._dispersion) if self._holds else self.base.misfit(loss)
 
-    def _penalised(self, misfit: Any, rank: Any, variants: Ints) -> Floats:
-        if self.corrected:
-            df = rank + (not self.family.fixed_dispersion)
-            misfit = misfit + small_sample_correction_of(df, self.nobs)
-        return np.asarray(misfit + self.k[variants, None] * rank)
+    def _costs(self, loss: Any, rank: Any, variants: Ints) -> Floats:
+        if self._holds:
+            costs = self.criterion.formula(self.base, self.misfit(loss), rank)
+        else:
+            costs = self.criterion.cost(self.base, loss, rank)
+        return np.asarray(np.atleast_2d(costs)[variants])
 
     def values(self, position: Position, variants: Ints) -> Floats:
-        scorer = position.scorer
-        # R's likelihood rounds fractional counts and weights, so only the deviance can be trusted.
-        is_fixed = self.family.fixed_dispersion
-        misfit = scorer.deviance + self._saturated if is_fixed else scorer.misfit()
-        return self._penalised(misfit, position.rank, variants)[:, 0]
+        costs = self.criterion.cost(self.base, position.scorer.loss, position.rank)
+        return np.ravel(costs)[variants]
+
+    def reported(self, position: Position) -> Floats:
+        """Give the value that the path's table has."""
+        model = position.scorer.loss, position.rank
+        if self.name in ("AIC", "BIC"):
+            return self.base.step_aic(*model, as_glm=self._is_glm)
+        return self.criterion(self.base, *model)
 
     def scores(self, position: Position, options: Neighbours, variants: Ints) -> Floats:
-        scores = self.criterion(options.trials.deviance, options.trials.rank, variants)
+        scores = self._costs(options.trials.loss, options.trials.rank, variants)
         base, scorer = options.base, position.scorer
         if base is not scorer and self._is_glm:  # R then goes by the change from the joint coding
-            scores += self.criterion(scorer.deviance, position.rank, variants)
-            scores -= self.criterion(base.deviance, base.tableau.rank, variants)
+            scores += self._costs(scorer.loss, scorer.rank, variants)
+            scores -= self._costs(base.loss, base.rank, variants)
         return scores
 
-    def standing(
-        self, position: Position, base: LeastSquaresScorer, variants: Ints
-    ) -> tuple[Floats, float]:
+    def standing(self, position: Position, base: Scorer, variants: Ints) -> tuple[Floats, float]:
         scorer = position.scorer
-        base = scorer if self._is_glm else base
-        # Like R, score neighbours at this model's dispersion, where the family has one.
-        if isinstance(scorer, LikelihoodScorer) and not (
-            self._by_logarithm or self.family.fixed_dispersion
-        ):
-            self._dispersion = scorer.pearson() / (self.nobs - position.rank) + 1e-300
-        stay = self.criterion(base.deviance, base.tableau.rank, variants)[:, 0]
-        return stay, _TIE * (
-            self.nobs if self._by_logarithm else 10 * (base.deviance / self._dispersion + 1)
-        )
-
-
-class Error(Minimise):
-    """Cp, GCV or adjusted R squared: an estimate of error from the deviance and the rank."""
-
-    def __init__(self, name: str, position: Position) -> None:
-        self.name, self.nobs = name, position.nobs
-        design = position.pool.design
-        self._weight = design.sample.total_weight
-        if name == "Cp":
-            self._sigma2 = position.estimator(design).dispersion
-            if math.isnan(self._sigma2):
-                raise LmselError(
-                    "Cp takes its variance from the largest model of the scope, but that has as "
-                    "many coefficients as rows. Use 'AICc', 'GCV' or cv_step."
-                )
-
-    def _error(self, deviance: Any, rank: Any) -> Floats:
-        if self.name == "Cp":
-            return cp_of(deviance, rank, self._sigma2, self._weight)
-        if self.name == "GCV":
-            return gcv_of(deviance, rank, self.nobs, self._weight)
-        return np.asarray(deviance / np.maximum(self.nobs - rank, 1e-100))
-
-    def values(self, position: Position, variants: Ints) -> Floats:
-        return self._error(position.scorer.deviance, position.rank)[None]
-
-    def scores(self, position: Position, options: Neighbours, variants: Ints) -> Floats:
-        return self._error(options.trials.deviance, options.trials.rank)[None]
+        base = base if self.criterion.by_likelihood and not self._is_glm else scorer
+        if self._holds:
+            pearson = pearson_statistic(scorer.design, scorer.optimum())
+            self._dispersion = pearson / (position.nobs - position.rank) + 1e-300
+        # The slope in the loss carries the scorer's tolerance over to the criterion.
+        losses = np.array([base.loss, base.loss + 1e6 * base.tolerance])
+        costs = self._costs(losses, base.rank, variants)
+        stay, moved = costs[0].tolist()
+        return costs[:, 0], (moved - stay) / 1e6 if math.isfinite(moved) else 0.0
 
 
 class CrossValidated(Minimise):
@@ -194,22 +153,19 @@ class CrossValidated(Minimise):
 
     name = "LOOCV"
 
-    def __init__(self, position: Position) -> None:
-        if not position.family.is_least_squares:
-            raise LmselError("LOOCV is a closed form for least squares. For a glm, use cv_step.")
-
     def _error(self, position: Position, move: Move | None) -> float:
-        fit = position.estimator(position.design(move))
-        if fit.design.out_of_core:
-            return streamed_leave_one_out(fit)
-        return LeaveOneOut(fit).mean_squared_error
+        return leave_one_out_error(position.estimator(position.design(move)), quiet=True)
 
     def values(self, position: Position, variants: Ints) -> Floats:
         return np.array([self._error(position, None)])
 
+    def standing(self, position: Position, base: Scorer, variants: Ints) -> tuple[Floats, float]:
+        stay = self.values(position, variants)
+        return stay, 1e-12 * float(stay[0])
+
     def scores(self, position: Position, options: Neighbours, variants: Ints) -> Floats:
         moves = [Move(place, options.adding) for place in options.places]
-        return np.array([position.pool.design.together(partial(self._error, position), moves)])
+        return np.array([position.pool.design.rows.together(partial(self._error, position), moves)])
 
 
 class Significance(Rule):
@@ -225,7 +181,7 @@ class Significance(Rule):
         self._visited: set[bytes] = set()
 
     def scores(self, position: Position, options: Neighbours, variants: Ints) -> Floats:
-        return tests(position, options, position.family.fixed_dispersion)[1][None]
+        return tests(position, options, position.likelihood.fixed_dispersion)[1][None]
 
     def choose(
         self, position: Position, options: Sequence[Neighbours], variants: Ints
@@ -233,7 +189,7 @@ class Significance(Rule):
         self._visited.add(position.inside.tobytes())
 
         def score(option: Neighbours) -> Floats:
-            statistics, p = tests(position, option, position.family.fixed_dispersion)
+            statistics, p = tests(position, option, position.likelihood.fixed_dispersion)
             # Where p underflows, the statistic still tells the strongest term.
             logs = np.where(
                 p > 1e-300, np.log(np.maximum(p, 1e-300)), -700 - np.minimum(statistics, 1e300)
@@ -255,7 +211,7 @@ class Significance(Rule):
 def tests(position: Position, options: Neighbours, chi_squared: bool) -> tuple[Floats, Floats]:
     """Give the statistic and p-value of each term: F, or the likelihood ratio at dispersion 1."""
     base, trials = options.base, options.trials
-    models = [(base.deviance, base.tableau.rank), (trials.deviance, trials.rank)]
+    models = [(base.loss, base.rank), (trials.loss, trials.rank)]
     smaller, larger = models if options.adding else models[::-1]
     return nested_test(smaller, larger, position.nobs, chi_squared)
 

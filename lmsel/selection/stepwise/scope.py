@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from lmsel.design.building import check_mentioned
+from lmsel.design.design import Design
 from lmsel.errors import LmselError, check_choice, listing
-from lmsel.formula.building import check_mentioned
-from lmsel.formula.design import Design
 from lmsel.formula.syntax import formula_text, parse_formula
 from lmsel.formula.terms import Formula, Term, margins, read_formula
 from lmsel.models.fit import Fit
@@ -109,7 +109,7 @@ def _text(end: Any) -> str | None:
 
 def read_terms(design: Design, scope: Any) -> Formula:
     """Expand a scope, where a dot is the model's terms or, if it has none, every other column."""
-    table, model = design.sample.encoding.table, design.formula
+    table, model = design.table, design.formula
     text = _text(scope)
     if not model.terms and model.response:
         text = f"{model.response.text} ~ {parse_formula(formula_text(text)).right.text}"

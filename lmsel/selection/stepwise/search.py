@@ -6,32 +6,38 @@ from typing import Any
 
 import numpy as np
 
+from lmsel.assessment.metrics import MetricLike
+from lmsel.design.building import widen
+from lmsel.design.design import Design
 from lmsel.errors import LmselError, check_choice, check_count, check_flag, check_number
-from lmsel.formula.building import widen
-from lmsel.formula.design import Design
-from lmsel.models.families import Family
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import announced, check_fit
-from lmsel.models.generalised import MaximumLikelihood
-from lmsel.models.likelihood import check_likelihood
-from lmsel.models.linear import LeastSquares
-from lmsel.models.procedure import Procedure
+from lmsel.models.criteria import CRITERIA, SEARCH_CRITERIA
+from lmsel.models.estimate import Estimate
+from lmsel.models.estimators import MaximumLikelihood
+from lmsel.models.fit import Fit, Procedure, check_fit, with_warnings
+from lmsel.models.newton import Optimum
+from lmsel.numerics.arrays import Floats
+from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.stepwise.path import StepPath, Tracer
 from lmsel.selection.stepwise.position import Position
-from lmsel.selection.stepwise.rules import CrossValidated, Error, Information, Rule, Significance
+from lmsel.selection.stepwise.rules import ONLY, CrossValidated, LeastCriterion, Rule, Significance
 from lmsel.selection.stepwise.scope import Scope, read_scope
 from lmsel.selection.stepwise.walk import walk
+from lmsel.selection.tuning import Tunable, tune
 
-_BY_LIKELIHOOD = ("AIC", "BIC", "AICc")
-STEP_CRITERIA = (*_BY_LIKELIHOOD, "Cp", "GCV", "LOOCV", "adjR2", "pvalue")
+STEP_CRITERIA = (*SEARCH_CRITERIA, "LOOCV", "adjR2", "pvalue")
+_GRID_SIZE = 50
+_FIRST_FLOOR = 1.0  # half of AIC's penalty; the grid goes lower only if the data asks for it
 
 
 @dataclass(frozen=True, eq=False)
-class Stepwise(Procedure):
-    """A stepwise search. If an `earlier` search chose the starting model, it is repeated too."""
+class Stepwise(Tunable):
+    """A stepwise search. If an `earlier` search chose the starting model, it is repeated too.
 
-    estimator: Procedure
+    In tuning, a fold follows all the penalties at once, and they share their common moves.
+    """
+
+    estimator: MaximumLikelihood
     scope: Scope
     earlier: Procedure | None = None
     criterion: str = "AIC"
@@ -39,17 +45,15 @@ class Stepwise(Procedure):
     steps: int = 1000
     enter: float = 0.05
     remove: float = 0.10
+    parameter = "k"
 
     @property
-    def family(self) -> Family:
-        return self.estimator.family
+    def stages(self) -> list[Procedure]:
+        return [] if self.earlier is None else [self.earlier]
 
-    def reach(self, design: Design) -> Design:
-        upper = self.scope.upper
-        if self.earlier is not None:
-            other = self.earlier.reach(design).formula
-            upper = upper.with_terms(dict.fromkeys([*upper.terms, *other.terms]), other)
-        return design.with_formula(upper)
+    def widest(self, design: Design) -> Design:
+        own = design.with_formula(self.scope.upper)
+        return own if self.earlier is None else own.joined(super().widest(design).formula)
 
     def start(self, design: Design, known: Fit | None = None) -> Position:
         """Give the first position. `known` is the starting fit, if it is at hand."""
@@ -59,43 +63,70 @@ class Stepwise(Procedure):
             scope = scope.restarted(known.design)
         return Position(design, scope, self.estimator, known)
 
+    @serial_blas
     def __call__(self, design: Design, known: Fit | None = None, *, trace: bool = False) -> Fit:
-        with serial_blas:
-            position = self.start(design, known)
-            k = math.log(design.nobs) if self.criterion == "BIC" else self.k
-            rule = self._rule(position, k)
-            ending = next(walk(position, rule, self.steps, Tracer(rule) if trace else None))
-            path = StepPath(self, design, position.scope, ending.stages, k)
-            chosen = path.final_design()
-            if isinstance(self.estimator, MaximumLikelihood):
-                columns = position.pool.design.layout.find(chosen.layout)
-                fit: Fit = self.estimator(chosen, ending.position.scorer.coefficients[columns])
-            else:
-                fit = self.estimator(chosen)
-            return fit.chosen_by(self, path=path, k=k if self.criterion in _BY_LIKELIHOOD else None)
-
-    def _rule(self, position: Position, k: float) -> Rule:
-        if self.criterion in _BY_LIKELIHOOD:
-            return Information(
-                self.criterion, np.array([k]), position, corrected=self.criterion == "AICc"
-            )
-        if self.criterion == "pvalue":
-            return Significance(self.enter, self.remove)
-        return (
-            CrossValidated(position)
-            if self.criterion == "LOOCV"
-            else Error(self.criterion, position)
+        position, name = self.start(design, known), self.criterion
+        k = math.log(design.nobs) if name == "BIC" else self.k
+        rule: Rule = CrossValidated() if name == "LOOCV" else Significance(self.enter, self.remove)
+        if name in CRITERIA:
+            rule = LeastCriterion(name, position, np.array([k]))
+            rule.criterion.check(rule.base)
+        ending = next(walk(position, rule, self.steps, Tracer(rule) if trace else None))
+        path = StepPath(self, position, ending.stages, name, k)
+        chosen, scorer, start = path.final_design(), ending.position.scorer, None
+        if (
+            not scorer.is_exact
+            and (columns := scorer.design.layout.find(chosen.layout)) is not None
+        ):
+            start = scorer.optimum().beta[columns]
+        is_penalised = name in CRITERIA and CRITERIA[name].by_likelihood
+        return self.estimator(chosen, start).chosen_by(
+            self, path=path, k=k if is_penalised else None
         )
+
+    def grid(self, design: Design) -> Floats:
+        """Start from a penalty that no term can pay."""
+        position = self.start(design)
+        rule = LeastCriterion("AIC", position, np.zeros(1))
+        stay, worths = rule.standing(position, position.scorer, ONLY)[0][0], [math.log(design.nobs)]
+        for adding in (True, False):
+            if position.scope.forward if adding else position.scope.backward:
+                places = position.addable() if adding else position.droppable()
+                options = position.neighbours(places, adding=adding)
+                options.trials.settle_all()
+                df = np.maximum(np.abs(options.trials.rank - position.rank), 1)
+                worths += (np.abs(rule.scores(position, options, ONLY)[0] - stay) / df).tolist()
+        return np.geomspace(max(1.1 * max(worths), 4.0), _FIRST_FLOOR, _GRID_SIZE)
+
+    def extended(self, design: Design, grid: Floats, position: int) -> Floats | None:
+        if position == len(grid) - 1 and grid[-1] > 0:
+            lower = grid[-1] * np.geomspace(0.8, 0.05, 12)
+            return np.concatenate([grid, lower, [0.0] * int(lower[-1] < 0.01)])
+        if position == 0 and self._could_be_simpler(design, grid[0]):
+            return np.concatenate([grid[0] * np.geomspace(20, 1.25, 12), grid])
+        return None
+
+    def _could_be_simpler(self, design: Design, k: float) -> bool:
+        return bool(np.diff(self.trace(design, np.array([1e3 * k, k])).beta, axis=0).any())
+
+    def trace(self, design: Design, grid: Floats) -> Estimate:
+        position = self.start(design)
+        optima: dict[int, Optimum] = {}
+        for ending in walk(position, LeastCriterion("AIC", position, grid), self.steps):
+            optima |= dict.fromkeys(
+                ending.variants.tolist(), ending.position.scorer.optimum(precise=True)
+            )
+        return Estimate.stacked(position.pool.design, [optima[k] for k in range(len(grid))])
 
 
 def prepare(fit: Fit, scope: Any, direction: str | None) -> tuple[Stepwise, Design]:
     """Give the plain search from a fit, and the rows on which all its models can be compared."""
-    if not isinstance(check_fit(fit).estimator, LeastSquares | MaximumLikelihood):
+    if not isinstance(estimator := check_fit(fit).estimator, MaximumLikelihood):
         raise LmselError(
             "Terms are added to and dropped from an lm or glm fit, not a penalised one."
         )
     terms = read_scope(fit.design, scope, direction)
-    search = Stepwise(fit.estimator, terms, fit.procedure if fit.selected else None)
+    search = Stepwise(estimator, terms, fit.procedure if fit.selected else None)
     return search, fit.design if terms.upper is terms.start else widen(fit.design, terms.upper)
 
 
@@ -156,8 +187,6 @@ def step(
     if criterion != "pvalue" and (enter, remove) != (0.05, 0.10):
         raise LmselError("enter and remove apply only with criterion='pvalue'.")
     search, design = prepare(fit, scope, direction)
-    if criterion in _BY_LIKELIHOOD:
-        check_likelihood(fit.family)
     search = replace(
         search,
         criterion=criterion,
@@ -166,4 +195,74 @@ def step(
         enter=enter,
         remove=remove,
     )
-    return announced(search(design, fit, trace=trace))
+    return with_warnings(search(design, fit, trace=trace))
+
+
+def cv_step(
+    fit: Fit,
+    scope: Any = None,
+    *,
+    direction: str = "forward",
+    k: Any = None,
+    K: int = 10,
+    folds: Any = None,
+    groups: Any = None,
+    stratify: Any = None,
+    validation: Any = None,
+    loss: MetricLike = "squared",
+    rule: str = "min",
+    steps: int = 1000,
+    seed: Seed = None,
+) -> Fit:
+    """Search stepwise with the penalty per coefficient tuned, then refit on all the rows.
+
+    The criterion is n log(SSE / n) + k m for m coefficients; for a glm, that of `step`.
+
+    Parameters
+    ----------
+    fit, scope, direction, steps
+        As for `step`.
+    k
+        The penalties to try. By default 50, from one that admits no term down to 1; the grid
+        grows if the best lies at one of its ends.
+    K, folds, groups, stratify, loss, seed
+        As for `cv_glm`.
+    validation
+        A frame to score the penalties on, in place of folds.
+    rule
+        ``"min"`` for the least error, or ``"1se"`` for the largest penalty within one standard
+        error of it.
+
+    Returns
+    -------
+    Fit
+        With the chosen penalty in `k`, the error curve in `tuning` and the moves in `path`. The
+        curve's minimum is optimistic: for an honest error, pass the fit to `cv_glm`.
+
+    Examples
+    --------
+    >>> from lmsel import cv_step, datasets, lm
+    >>> fit = cv_step(lm("y ~ 1", datasets.load("diabetes")), "~ .", rule="1se", seed=1)
+    >>> fit.terms[:2], len(fit.tuning.table) >= 50
+    (['bmi', 'ltg'], True)
+    """
+    search, design = prepare(fit, scope, direction)
+    fit.likelihood.check_proper()
+    given = None
+    if k is not None:
+        given = np.unique([check_number("k", value) for value in np.array(k, object).flat])[::-1]
+        if not len(given):
+            raise LmselError("k must hold at least one penalty.")
+    search = replace(search, steps=check_count("steps", steps, least=0))
+    folding = {"K": K, "folds": folds, "groups": groups, "stratify": stratify, "seed": seed}
+    tuned = tune(
+        search,
+        design,
+        fit.likelihood,
+        given,
+        validation=validation,
+        loss=loss,
+        rule=rule,
+        **folding,
+    )
+    return with_warnings(tuned(design))

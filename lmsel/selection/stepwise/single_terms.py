@@ -7,14 +7,13 @@ import pandas as pd
 
 from lmsel.assessment.criteria import extractAIC
 from lmsel.errors import LmselError, check_number, check_optional, listing
+from lmsel.inference.tables import table
 from lmsel.labels import labels
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import check_fit
-from lmsel.models.inference.tables import table
-from lmsel.models.significance import check_testable, chi_squared_p
+from lmsel.models.fit import Fit, check_fit
+from lmsel.models.significance import chi_squared_p
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.stepwise.position import Neighbours, Position
-from lmsel.selection.stepwise.rules import Information, tests
+from lmsel.selection.stepwise.rules import ONLY, LeastCriterion, tests
 from lmsel.selection.stepwise.scope import read_terms
 from lmsel.selection.stepwise.search import prepare
 
@@ -100,24 +99,21 @@ def _table(
     test = check_optional("test", test, ("F", "Chisq", "LRT"))
     if position.pool.design.nobs != fit.nobs:
         fit = fit.estimator(position.design()).chosen_by(fit.procedure)
-    check_testable(fit)
-    base, trials, family = options.base, options.trials, fit.family
+    fit.check_testable()
+    base, trials, family = options.base, options.trials, fit.likelihood
     trials.settle_all()
-    deviance = np.append(base.deviance, trials.deviance)
-    rank = np.append(base.tableau.rank, trials.rank)
+    deviance = np.append(base.loss, trials.loss)
+    rank = np.append(base.rank, trials.rank)
     df, change = np.abs(rank - rank[0]), np.abs(deviance - deviance[0])
     columns: dict[str, Any] = {"Df": np.append(np.nan, df[1:])}
-    if fit.is_glm:
-        columns["Deviance"] = deviance
-    else:
+    if not fit.is_glm:
         columns |= {"Sum of Sq": np.append(np.nan, change[1:]), "RSS": deviance}
+    elif not family.estimated:  # else each model's deviance has its own scale
+        columns["Deviance"] = deviance
 
-    rule, only = (
-        Information("AIC", np.array([check_number("k", k)]), position),
-        np.zeros(1, dtype=int),
-    )
-    rule.standing(position, base, only)
-    misfit = rule.criterion(deviance, 0, only)[0]
+    rule = LeastCriterion("AIC", position, np.array([check_number("k", k)]))
+    rule.standing(position, base, ONLY)
+    misfit = rule.misfit(deviance)
     if not family.quasi:
         aic = misfit + k * rank
         columns["AIC"] = aic + (extractAIC(fit, k)[1] - aic[0] if fit.is_glm else 0)

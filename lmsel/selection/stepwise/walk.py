@@ -16,12 +16,12 @@ _NO_BETTER = 1e-7  # R's margin
 
 
 class Stage(NamedTuple):
-    """A model on the path, and the move that led to it. `misfit` is kept for a glm only."""
+    """A model on the path, and the move that led to it."""
 
     move: Move | None
     deviance: float
+    loss: float
     rank: int
-    misfit: float | None
 
 
 class Ending(NamedTuple):
@@ -39,14 +39,13 @@ def walk(
     position: Position, rule: Rule, steps: int, observe: Observer | None = None
 ) -> Iterator[Ending]:
     """Search from a position, which is used up, until every variant of the rule has stopped."""
-    family = position.family
-    if position.rank >= position.nobs and not family.fixed_dispersion:
+    if position.rank >= position.nobs and not position.likelihood.fixed_dispersion:
         raise LmselError(
             f"The starting model has as many coefficients as rows ({position.nobs}), so it "
             "interpolates and no criterion can judge it. Search forward from a smaller model."
         )
     # A neighbour's score is its true criterion unless terms are recoded or a dispersion is held.
-    may_mislead = position.pool.recodes or not family.is_least_squares
+    may_mislead = position.pool.recodes or not position.scorer.is_exact
     pending = [Ending(np.arange(rule.variants), (_stage(position, None),), position)]
     with Progress("Steps") as progress:
         while pending:
@@ -78,9 +77,7 @@ def walk(
 
 
 def _stage(position: Position, move: Move | None) -> Stage:
-    family, scorer = position.family, position.scorer
-    misfit = None if family.is_least_squares or family.quasi else scorer.misfit()
-    return Stage(move, scorer.deviance, position.rank, misfit)
+    return Stage(move, position.scorer.deviance, position.scorer.loss, position.rank)
 
 
 def _next_moves(

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from lmsel.assessment.path import Path
-from lmsel.models.fit import Fit
-from lmsel.models.procedure import Procedure
+from lmsel.models.criteria import TABULATED, Baseline, tabulate
+from lmsel.models.fit import Fit, Procedure
+from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.subsets.search import SearchResult
 from lmsel.numerics.subsets.space import Subset
 from lmsel.selection.subsets.problem import SubsetProblem
@@ -22,45 +23,40 @@ class SubsetPath(Path):
 
     def __init__(self, search: Procedure, problem: SubsetProblem, outcome: SearchResult) -> None:
         self.search, self.problem, self.outcome = search, problem, outcome
-        self.criterion = "Cp" if problem.family.quasi else "BIC"
+        self.base = problem.estimator.baseline(problem.design)
+        self.criterion = "Cp" if self.base.likelihood.quasi else "BIC"
 
     @property
     def rows(self) -> list[tuple[Subset, float]]:
         """Each model, and how much less deviance another of its size might have."""
         return list(zip(self.outcome.models, self.outcome.gaps, strict=True))
 
-    def _criteria(self) -> dict[str, tuple[str, float | None]]:
-        """Give each column of scores its criterion and that criterion's setting."""
-        names = ["Cp", "GCV"] if self.problem.family.quasi else ["AIC", "BIC", "AICc", "Cp", "GCV"]
-        return {name: (name, None) for name in names}
+    def at_size(self, size: float) -> tuple[Subset, float]:
+        """Give the row of a size; where the data allows no such size, of the nearest."""
+        return min(
+            self.rows, key=lambda row: (len(row[0].terms) > size, abs(len(row[0].terms) - size))
+        )
+
+    def _scores(self, loss: Floats, rank: Ints) -> dict[str, Floats]:
+        return tabulate(self.base, loss, rank, ("R2", "adjR2", *TABULATED))
 
     def _tabulate(self) -> pd.DataFrame:
         problem, design = self.problem, self.problem.design
         models, gaps = zip(*self.rows, strict=True)
         labels = design.formula.labels
-        deviance = np.array([model.loss for model in models])
-        deviance[deviance <= max(problem.objective.exact, math.ulp(0.0))] = 0.0
-        rank = np.array([model.rank for model in models])
+        loss, rank = np.array([m.loss for m in models]), np.array([m.rank for m in models])
+        loss[loss <= max(problem.objective.exact, math.ulp(0.0))] = 0.0
+        if not (models[0].terms or self.base.likelihood.estimated):
+            loss[0] = self.base.null_deviance
         columns: dict[str, Any] = {
             "size": np.array([len(model.terms) for model in models]),
             "terms": [tuple(labels[term] for term in sorted(model.terms)) for model in models],
             "df": rank,
-            "rss": deviance,
+            "rss": loss,
             "optimal": np.equal(gaps, 0),
             "gap": np.array(gaps),
         }
-        with np.errstate(all="ignore"):
-            unexplained = deviance / problem.null_deviance
-            # The empty model explains nothing, though two routes to its deviance round apart.
-            unexplained[(columns["size"] == 0) & np.isclose(unexplained, 1)] = 1.0
-            columns["R2"] = 1 - unexplained
-            columns["adjR2"] = 1 - unexplained * np.where(
-                rank < design.nobs, (design.nobs - design.intercept) / (design.nobs - rank), np.nan
-            )
-            for column, (name, setting) in self._criteria().items():
-                constant = 0.0 if name in ("Cp", "GCV") else problem.misfit_constant
-                columns[column] = problem.scores(name, deviance, rank, setting) + constant
-        return pd.DataFrame(columns, copy=False)
+        return pd.DataFrame(columns | self._scores(loss, rank), copy=False)
 
     def _fit_at(self, position: int) -> Fit:
         fit = self.problem.fit(self.rows[position][0].terms)
@@ -82,12 +78,12 @@ class PathAroundBest(SubsetPath):
         problem: SubsetProblem,
         outcome: SearchResult,
         name: str,
-        setting: float | None,
+        base: Baseline,
         time_limit: float,
     ) -> None:
         super().__init__(search, problem, outcome)
-        self._name, self._setting, self._time_limit = name, setting, time_limit
-        self.criterion = name if setting is None or name == "Cp" else f"AIC(k={setting:g})"
+        self._name, self._own, self._time_limit = name, base, time_limit
+        self.criterion = name if base.k == 2 else f"AIC(k={base.k:g})"
 
     @cached_property
     def rows(self) -> list[tuple[Subset, float]]:
@@ -103,8 +99,11 @@ class PathAroundBest(SubsetPath):
     def chosen(self) -> int:  # type: ignore[override]
         return [model.terms for model, _ in self.rows].index(self.outcome.models[0].terms)
 
-    def _criteria(self) -> dict[str, tuple[str, float | None]]:
-        return super()._criteria() | {self.criterion: (self._name, self._setting)}
+    def _scores(self, loss: Floats, rank: Ints) -> dict[str, Floats]:
+        scores = super()._scores(loss, rank)
+        for column in tabulate(self._own, loss, rank, [self._name]).values():
+            scores[self.criterion] = column
+        return scores
 
     def _fit_at(self, position: int) -> Fit:
         if position != self.chosen:

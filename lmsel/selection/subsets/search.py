@@ -3,28 +3,31 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lmsel.assessment.folds import Folds
-from lmsel.assessment.losses import LossLike
+from lmsel.assessment.metrics import MetricLike
 from lmsel.assessment.path import CHOICE_RULES, Path
+from lmsel.design.building import build_design
+from lmsel.design.design import Design
+from lmsel.design.folds import Folds
 from lmsel.errors import LmselError, check_choice, check_count, check_number, suggestion
-from lmsel.formula.building import build_design
-from lmsel.formula.design import Design
 from lmsel.formula.nodes import Name
 from lmsel.formula.terms import Formula, Term, read_formula
-from lmsel.models.families import Family, FamilyLike, as_family
-from lmsel.models.fit import Fit
-from lmsel.models.fitting import announced, check_response
-from lmsel.models.procedure import Procedure
+from lmsel.likelihoods.families import FamilyLike, as_family
+from lmsel.models.criteria import CRITERIA, SEARCH_CRITERIA
+from lmsel.models.estimate import Estimate
+from lmsel.models.estimators import MaximumLikelihood, estimator_for
+from lmsel.models.fit import Fit, Procedure, with_warnings
+from lmsel.models.fitting import check_response
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.subsets.path import PathAroundBest, SubsetPath
 from lmsel.selection.subsets.problem import SubsetProblem
-from lmsel.selection.tuning import Candidates, Tuned, Validation
+from lmsel.selection.tuning import Tunable, tune
 
 MAX_NBEST = 10_000
 
@@ -85,8 +88,9 @@ def regsubsets(
         design = build_design(
             formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
         )
-        scope = SubsetScope.of(design, family, force_in, nvmax, time_limit)
-        return EachSize(scope, nbest).trace(design)
+        return replace(EachSize.of(design, family, force_in, nvmax, time_limit), nbest=nbest).path(
+            design
+        )
 
 
 def best_subset(
@@ -105,7 +109,7 @@ def best_subset(
     groups: Any = None,
     stratify: Any = None,
     validation: Any = None,
-    loss: LossLike = "deviance",
+    loss: MetricLike = "deviance",
     rule: str = "min",
     seed: Seed = None,
     weights: Any = None,
@@ -142,16 +146,16 @@ def best_subset(
     >>> fit.terms, fit.optimal
     (['sex', 'bmi', 'map', 'hdl', 'ltg'], True)
     """
-    check_choice("criterion", criterion, ("AIC", "BIC", "AICc", "Cp", "GCV", "cv"))
-    setting = None
+    check_choice("criterion", criterion, (*SEARCH_CRITERIA, "cv"))
+    settings = {}
     if k is not None:
         if criterion not in ("AIC", "BIC"):
             raise LmselError(f"k replaces the penalty of AIC or BIC, not that of {criterion}.")
-        setting = check_number("k", k)
+        criterion, settings["k"] = "AIC", check_number("k", k)
     if sigma2 is not None:
         if criterion != "Cp":
             raise LmselError("sigma2 is for criterion='Cp'.")
-        setting = check_number("sigma2", sigma2)
+        settings["sigma2"] = check_number("sigma2", sigma2)
     check_choice("rule", rule, CHOICE_RULES)
     given = any(option is not None for option in (folds, groups, stratify, validation))
     if criterion != "cv" and (given or (str(loss), rule) != ("deviance", "min")):
@@ -162,37 +166,32 @@ def best_subset(
         design = build_design(
             formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
         )
-        scope = SubsetScope.of(design, family, force_in, nvmax, time_limit)
+        search = EachSize.of(design, family, force_in, nvmax, time_limit)
         if criterion != "cv":
-            return announced(ByCriterion(scope, criterion, setting)(design))
-        scoring = Validation.of(
-            design,
-            scope.family,
-            K=K,
-            folds=folds,
-            groups=groups,
-            stratify=stratify,
-            validation=validation,
-            loss=loss,
-            rule=rule,
-            seed=seed,
+            return with_warnings(BestSubset(search, criterion, settings)(design))
+        folding = {"K": K, "folds": folds, "groups": groups, "stratify": stratify, "seed": seed}
+        likelihood = search.estimator.likelihood
+        tuned = tune(
+            search, design, likelihood, None, validation=validation, loss=loss, rule=rule, **folding
         )
-        source = scoring.source
-        searches = 1 + (sum(map(len, source.splits(design))) if isinstance(source, Folds) else 1)
-        tuned = Tuned(Sizes(replace(scope, time_limit=scope.time_limit / searches)), scoring)
-        tuned.warn_of_absent_levels(design)
-        return announced(tuned(design))
+        if math.isfinite(limit := search.time_limit):
+            rounds = tuned.source.splits(design) if isinstance(tuned.source, Folds) else [[None]]
+            search = replace(search, time_limit=limit / (1 + sum(map(len, rounds))))
+        return with_warnings(replace(tuned, procedure=search)(design))
 
 
 @dataclass(frozen=True)
-class SubsetScope:
-    """What a search may choose from, and for how long."""
+class EachSize(Tunable):
+    """Find the best models of each size. The fit is that of one `size`, by default the least."""
 
     formula: Formula
-    family: Family
+    estimator: MaximumLikelihood
     forced: frozenset[Term]
     nvmax: int | None
     time_limit: float
+    nbest: int = 1
+    size: float = 0
+    parameter = "size"
 
     @classmethod
     def of(
@@ -200,30 +199,74 @@ class SubsetScope:
         design: Design,
         family: FamilyLike,
         force_in: object,
-        nvmax: int | None,
-        time_limit: float | None,
-    ) -> SubsetScope:
+        nvmax: int | None = None,
+        time_limit: float | None = None,
+    ) -> EachSize:
         """Read the user's options."""
-        scope = cls(
+        search = cls(
             design.formula,
-            as_family(family),
+            estimator_for(as_family(family), as_glm=False),
             _forced_terms(design.formula, force_in),
             None if nvmax is None else check_count("nvmax", nvmax, 0),
             math.inf if time_limit is None else check_number("time_limit", time_limit),
         )
-        check_response(design, scope.family)
+        check_response(design, search.estimator.likelihood)
         is_wide = nvmax is None and design.width > design.nobs
-        if is_wide and len(scope.on(design).space.triangle.independent) == design.nobs:
+        if is_wide and len(search.on(design).space.triangle.independent) == design.nobs:
             raise LmselError(
                 f"There are more columns ({design.width:,}) than rows ({design.nobs:,}), so large "
                 "subsets fit perfectly. Give nvmax, the most terms that a model may have."
             )
-        return scope
+        return search
+
+    def widest(self, design: Design) -> Design:
+        return design.with_formula(self.formula)
 
     def on(self, design: Design) -> SubsetProblem:
         """Pose the search on a design's rows."""
-        wide = design.with_formula(self.formula)
-        return SubsetProblem(wide, self.family, self.forced, self.nvmax)
+        return SubsetProblem(self.widest(design), self.estimator, self.forced, self.nvmax)
+
+    def path(self, design: Design) -> SubsetPath:
+        problem = self.on(design)
+        return SubsetPath(self, problem, problem.best_of_each_size(self.nbest, self.time_limit))
+
+    def __call__(self, design: Design) -> Fit:
+        path = self.path(design)
+        model, gap = path.at_size(self.size)
+        return path.problem.fit(model.terms).chosen_by(self, path=path, optimal=gap == 0, gap=gap)
+
+    def grid(self, design: Design) -> Floats:
+        space = self.on(design).space
+        return np.arange(len(space.forced), space.max_terms + 1, dtype=float)
+
+    def trace(self, design: Design, grid: Floats) -> Estimate:
+        path = self.path(design)
+        return path.problem.estimate([path.at_size(size)[0].terms for size in grid])
+
+
+@dataclass(frozen=True)
+class BestSubset(Procedure):
+    """Find the model that a criterion prefers. `settings` has AIC's penalty or Cp's variance."""
+
+    search: EachSize
+    criterion: str
+    settings: Mapping[str, float]
+
+    @property
+    def stages(self) -> list[Procedure]:
+        return [self.search]
+
+    def __call__(self, design: Design) -> Fit:
+        problem, criterion = self.search.on(design), CRITERIA[self.criterion]
+        base, limit = (
+            problem.estimator.baseline(problem.design, **self.settings),
+            self.search.time_limit,
+        )
+        criterion.check(base)
+        outcome = problem.best_by(partial(criterion.cost, base), limit)
+        path = PathAroundBest(self, problem, outcome, self.criterion, base, limit)
+        k = {"AIC": float(base.k), "BIC": math.log(design.nobs)}.get(self.criterion)
+        return path.chosen_fit().chosen_by(self, path=path, k=k)
 
 
 def _forced_terms(formula: Formula, force_in: object) -> frozenset[Term]:
@@ -247,97 +290,3 @@ def _forced_terms(formula: Formula, force_in: object) -> frozenset[Term]:
                 )
         forced.update(named.terms)
     return frozenset(forced)
-
-
-@dataclass(frozen=True)
-class _Search(Procedure):
-    scope: SubsetScope
-
-    @property
-    def family(self) -> Family:
-        return self.scope.family
-
-    def reach(self, design: Design) -> Design:
-        return design.with_formula(self.scope.formula)
-
-
-@dataclass(frozen=True)
-class EachSize(_Search):
-    """Find the best models of each size. The fit is the smallest, and serves to hold the path."""
-
-    nbest: int = 1
-
-    def trace(self, design: Design) -> SubsetPath:
-        problem = self.scope.on(design)
-        outcome = problem.best_of_each_size(self.nbest, self.scope.time_limit)
-        return SubsetPath(self, problem, outcome)
-
-    def __call__(self, design: Design) -> Fit:
-        path = self.trace(design)
-        return path.problem.fit(path.problem.space.forced).chosen_by(self, path=path)
-
-
-@dataclass(frozen=True)
-class ByCriterion(_Search):
-    """Find the model that a criterion prefers. `setting` is AIC's penalty or Cp's variance."""
-
-    criterion: str
-    setting: float | None
-
-    def __call__(self, design: Design) -> Fit:
-        problem, name, setting, k = self.scope.on(design), self.criterion, self.setting, None
-        if name == "Cp" and setting is None and math.isnan(problem.dispersion):
-            raise LmselError(
-                "The model with every term leaves no residual, so Cp has no estimate of the noise "
-                "variance. Give sigma2."
-            )
-        if name not in ("Cp", "GCV"):
-            if self.family.quasi:
-                raise LmselError(
-                    f"The {self.family.name} family has no likelihood, and so no {name}. "
-                    "Use criterion='Cp', 'GCV' or 'cv'."
-                )
-            k = {"AIC": 2.0, "BIC": math.log(design.nobs)}.get(name) if setting is None else setting
-        outcome = problem.best_by(
-            lambda deviance, rank: problem.scores(name, deviance, rank, setting),
-            self.scope.time_limit,
-        )
-        path = PathAroundBest(self, problem, outcome, name, setting, self.scope.time_limit)
-        return path.chosen_fit().chosen_by(self, path=path, k=k)
-
-
-@dataclass(frozen=True)
-class Sizes(Candidates):
-    """The best model of each size, for tuning."""
-
-    scope: SubsetScope
-    parameter = "size"
-    unpenalised = True
-
-    @property
-    def family(self) -> Family:
-        return self.scope.family
-
-    def reach(self, design: Design) -> Design:
-        return design.with_formula(self.scope.formula)
-
-    def grid(self, design: Design) -> Floats:
-        space = self.scope.on(design).space
-        return np.arange(len(space.forced), space.max_terms + 1, dtype=float)
-
-    def _trace(self, design: Design, grid: Floats) -> tuple[SubsetPath, list[int]]:
-        """Search, and find the row for each size; rows that allow no such size give a smaller."""
-        path = EachSize(self.scope).trace(design)
-        sizes = [len(model.terms) for model in path.outcome.models]
-        return path, (np.searchsorted(sizes, grid, side="right") - 1).tolist()
-
-    def coefficients(self, design: Design, grid: Floats) -> tuple[Design, Floats]:
-        path, rows = self._trace(design, grid)
-        problem = path.problem
-        betas = [problem.coefficients(path.outcome.models[row].terms) for row in rows]
-        return problem.pool, np.column_stack(betas)
-
-    def fit(self, design: Design, value: float) -> Fit:
-        path, (row,) = self._trace(design, np.array([value]))
-        gap, fit = path.outcome.gaps[row], path.problem.fit(path.outcome.models[row].terms)
-        return fit.chosen_by(fit.estimator, path=path, optimal=gap == 0, gap=gap)
