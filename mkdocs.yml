@@ -58,7 +58,7 @@ nav:
       - vignettes/selection.md
       - vignettes/classification.md
       - vignettes/factors.md
-  - Fitting: [formulas.md, models.md, inference.md, plots.md]
+  - Fitting: [formulas.md, models.md, families.md, inference.md, plots.md]
   - Choosing: [prediction-error.md, stepwise.md, subsets.md, penalties.md, after-selection.md]
   - Other tools: [from-r.md, scikit-learn.md, dask.md]
   - Reference: [reference-functions.md, reference-results.md]
