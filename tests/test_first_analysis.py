@@ -49,6 +49,8 @@ def test_first_attempts_are_told_what_to_change(ames, formula, advice):
 @pytest.mark.parametrize("read", [with_pandas, with_polars])
 def test_the_search_ends_where_r_does(ames, read):
     chosen, _ = search(read(ames))
+    assert chosen.nobs == 2343
+    chosen = chosen.as_searched
     # From step() in R 4.5.3, with k = log(n), on the complete rows of the same training set.
     assert (chosen.nobs, len(chosen.terms)) == (1828, 24)
     assert chosen.terms[:3] == ["`Overall Qual`", "`Gr Liv Area`", "Neighborhood"]

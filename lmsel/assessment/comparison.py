@@ -23,6 +23,7 @@ from lmsel.design.folds import Folds, read_folds
 from lmsel.display import TextTable, abridged
 from lmsel.errors import LmselError, check_choice, check_number, listing
 from lmsel.formula.table import Table
+from lmsel.models.comparability import share_rows
 from lmsel.models.criteria import CRITERIA
 from lmsel.models.fit import Fit, Procedure
 from lmsel.numerics.arrays import Floats
@@ -54,7 +55,8 @@ def compare(
     Parameters
     ----------
     fits
-        A list of fits, or a dict whose keys label them.
+        A list of fits, or a dict whose keys label them. One that a search chose is scored on the
+        rows of that search, if the others share them.
     criteria
         Any of ``"MSE"`` and ``"R2"`` (on the training rows), ``"adjR2"``, ``"Cp"``, ``"RCp"``,
         ``"GCV"``, ``"LOOCV"``, ``"AIC"``, ``"AICc"``, ``"BIC"``, ``"CV"``, ``"holdout"`` and
@@ -87,7 +89,9 @@ def compare(
     {'AIC': 3, 'BIC': 1, 'LOOCV': 3}
     """
     named = labelled(fits)
-    models = list(named.values())
+    models = [fit.as_searched for fit in named.values()]
+    if any(fit.regained_rows for fit in named.values()) and not share_rows(models):
+        models = list(named.values())
     check_choice("rule", rule, CHOICE_RULES)
     wanted = _read_criteria(criteria, newdata is not None, rule)
     schemes: tuple[Folds[Any], ...] = ()
@@ -117,7 +121,7 @@ def compare(
                 raise LmselError(board.gaps[name])
     if newdata is not None:
         board.holdout.warn_of_lost_rows()
-    candidates = {label: (fit.design, fit.procedure) for label, fit in named.items()}
+    candidates = {label: (fit.as_searched.design, fit.procedure) for label, fit in named.items()}
     return Comparison(Compared(candidates, rules, tuple(wanted), leading), board)
 
 
@@ -181,7 +185,7 @@ class Compared(Procedure):
                 "comparison cannot be repeated. Fit them all on one frame."
             )
         fits = [procedure(_like(design, own)) for own, procedure in self.candidates.values()]
-        return Comparison(self, Scoreboard(fits, self.rules)).best()
+        return Comparison(self, Scoreboard(fits, self.rules)).preferred(self.criterion)
 
 
 def _like(design: Design, own: Design) -> Design:
@@ -256,7 +260,7 @@ class Comparison(Path):
         return self._board.fits[position]
 
     def _picked(self, position: int, rule: int | str) -> Fit:
-        fit = self._fit_at(position)
+        fit = self._fit_at(position).as_searched
         if isinstance(rule, int):  # a row that is asked for by name is just the caller's own fit
             return fit
         search = replace(self.search, criterion=rule)

@@ -7,7 +7,7 @@ from typing import Any, overload
 import pandas as pd
 
 from lmsel.errors import LmselError, check_number
-from lmsel.models.comparability import check_comparable
+from lmsel.models.comparability import check_comparable, on_shared_rows
 from lmsel.models.criteria import CRITERIA
 from lmsel.models.fit import Fit, check_fit
 from lmsel.models.leave_one_out import leave_one_out_error
@@ -16,7 +16,8 @@ from lmsel.models.leave_one_out import leave_one_out_error
 def _information(name: str, fits: Sequence[Fit], **settings: Any) -> Any:
     if not fits:
         raise LmselError(f"{name} needs at least one fit.")
-    check_comparable([check_fit(fit) for fit in fits], by_likelihood=True)
+    fits = on_shared_rows([check_fit(fit) for fit in fits])
+    check_comparable(fits, by_likelihood=True)
     values = [fit.score(name, **settings) for fit in fits]
     if len(fits) == 1:
         return values[0]
@@ -31,7 +32,8 @@ def AIC(first: Fit, second: Fit, /, *more: Fit, k: float = 2) -> pd.DataFrame: .
 def AIC(*fits: Fit, k: float = 2) -> Any:
     """Give Akaike's criterion, -2 logLik + k df, where an estimated variance counts in df.
 
-    Several fits, which must share their rows and response, give a table.
+    Several fits, which must share their rows and response, give a table. Where only their
+    searches shared rows, they are scored on those.
 
     Examples
     --------

@@ -173,7 +173,7 @@ def cv_glm(
     Parameters
     ----------
     fit
-        Any fit. Its own data is used.
+        Any fit. Its own data is used; after a search, the rows on which that compared models.
     K
         The number of folds. By default one row, or one group, is left out at a time.
     loss
@@ -207,7 +207,9 @@ def cv_glm(
     >>> cv_glm(lm("y ~ bmi + ltg", datasets.load("diabetes")))
     Leave-one-out cross-validation: mean squared loss 3247.98 (standard error 193)
     """
-    design = check_fit(fit).design
+    check_fit(fit)
+    fit = fit.as_searched if check_flag("reselect", reselect) else fit.chosen_by(fit.estimator)
+    design = fit.design
     if K is not None and folds is not None:
         raise LmselError("Give K or folds, not both.")
     scheme = read_folds(
@@ -220,8 +222,6 @@ def cv_glm(
         repeats=repeats,
         seed=seed,
     )
-    if not check_flag("reselect", reselect):
-        fit = fit.chosen_by(fit.estimator)
     return cross_validate(scheme, fit, Metric.of(loss, design, fit.likelihood), n_jobs)
 
 

@@ -190,6 +190,7 @@ def bias_variance(
     (2e-05, 4e-05, 6.0)
     """
     fits = labelled([fit] if isinstance(fit, Fit) else fit)
+    fits = {label: one.as_searched for label, one in fits.items()}
     first, *others = fits.values()
     check_comparable([first, *others])
     if any(other.family.scale != first.family.scale for other in others):

@@ -133,7 +133,8 @@ def nested_cv(
     >>> [round(end, -1) for end in result.interval]
     [2630.0, 3370.0]
     """
-    design, K = check_fit(fit).design, check_count("K", K, least=3)
+    fit = check_fit(fit).as_searched
+    design, K = fit.design, check_count("K", K, least=3)
     critical_value(level, math.inf)
     if K > MAX_FOLDS:
         raise LmselError(f"K is past the limit of {MAX_FOLDS}: each repeat takes K^2 / 2 fits.")

@@ -14,6 +14,7 @@ from lmsel.display import Plotted, TextTable
 from lmsel.errors import LmselError, check_choice, counted, listing
 from lmsel.models.criteria import CRITERIA, best_of
 from lmsel.models.fit import Fit, Procedure
+from lmsel.models.fitting import on_all_rows
 from lmsel.numerics.arrays import Floats
 
 _TITLES = {
@@ -31,6 +32,7 @@ class Path(Plotted):
     """A table with one candidate model in each row.
 
     A fit taken from a path remembers the search, so `cv_glm` repeats both the search and the pick.
+    The table is for the rows that all candidates share; the fit uses all that its terms allow.
 
     Examples
     --------
@@ -83,13 +85,17 @@ class Path(Plotted):
             position = int(row) % len(index)
         else:
             raise LmselError(f"The path has no row {row!r}. Its rows are {listing(index)}.")
-        return self._picked(position, position)
+        return on_all_rows(self._picked(position, position))
 
     def best(self, criterion: str | None = None) -> Fit:
         """Give the fit that a criterion prefers; by default, the search's own."""
         criterion = self.criterion if criterion is None else criterion
         if not isinstance(criterion, str):
             raise LmselError(f"criterion must be a name, such as 'BIC', not {criterion!r}.")
+        return on_all_rows(self.preferred(criterion))
+
+    def preferred(self, criterion: str) -> Fit:
+        """Give the fit that a criterion prefers, on the rows that the candidates share."""
         return self._picked(self.best_position(criterion), criterion)
 
     def best_position(self, criterion: str) -> int:
@@ -148,5 +154,5 @@ class Pick(Procedure):
         path = found.tuning if self.kind == "tuning" else found.path
         assert isinstance(path, Path)
         if isinstance(self.rule, str):
-            return path.best(self.rule)
+            return path.preferred(self.rule)
         return path._picked(min(self.rule, len(path) - 1), self.rule)

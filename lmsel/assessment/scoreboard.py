@@ -88,6 +88,12 @@ class Scoreboard:
         known = CRITERIA.get(criterion)
         if known and any(fit.likelihood.estimated for fit in self.fits) and not known.by_likelihood:
             return next(filter(None, (known.objection(fit.likelihood) for fit in self.fits)))
+        if criterion == "CV" and (regained := [fit for fit in self.fits if fit.regained_rows]):
+            return (
+                f"CV must repeat the search for {regained[0].formula!r}, which can use only "
+                f"{regained[0].as_searched.nobs:,} of the {regained[0].nobs:,} rows. Fit all the "
+                "models on those complete rows, or compare them by another criterion."
+            )
         by_likelihood = known is not None and known.by_likelihood
         by_deviance = (
             self.rules.loss == METRICS["deviance"]

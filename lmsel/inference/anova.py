@@ -10,7 +10,7 @@ import pandas as pd
 from lmsel.errors import LmselError, NotInMemory, check_choice, warn
 from lmsel.inference.tables import check_unpenalised, table
 from lmsel.labels import labels
-from lmsel.models.comparability import check_comparable
+from lmsel.models.comparability import check_comparable, on_shared_rows
 from lmsel.models.fit import Fit
 from lmsel.models.newton import maximise_at
 from lmsel.models.significance import chi_squared_p, f_test
@@ -56,6 +56,7 @@ def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
     for each in fits:
         check_unpenalised(each, "anova")
     if others:
+        fits = tuple(on_shared_rows(fits))
         check_comparable(fits)
         for pair in itertools.pairwise(fits):
             _check_nested(*sorted(pair, key=lambda each: each.rank))

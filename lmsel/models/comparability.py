@@ -11,6 +11,18 @@ from lmsel.errors import LmselError, NotInMemory
 from lmsel.models.fit import Fit
 
 
+def on_shared_rows(fits: Sequence[Fit]) -> Sequence[Fit]:
+    """Give the fits; or, if searches left them with different rows, the fits as searched."""
+    searched = [fit.as_searched for fit in fits]
+    return fits if searched == list(fits) or share_rows(fits) else searched
+
+
+def share_rows(fits: Sequence[Fit]) -> bool:
+    """Tell whether all the fits have the same rows."""
+    first, *others = (fit.design for fit in fits)
+    return all(first.nobs == other.nobs and _agreement(first, other).rows for other in others)
+
+
 def check_comparable(fits: Sequence[Fit], *, by_likelihood: bool = False) -> None:
     """Refuse fits that differ in their rows, response or weights."""
     first = fits[0]
@@ -21,10 +33,7 @@ def check_comparable(fits: Sequence[Fit], *, by_likelihood: bool = False) -> Non
                 f"{pair} use different rows ({first.nobs:,} and {fit.nobs:,}), so they cannot be "
                 "compared. Missing values are the usual cause: fit all on the same complete rows."
             )
-        try:
-            same = _by_row(first.design, fit.design)
-        except NotInMemory:
-            same = _by_checksum(first.design, fit.design)
+        same = _agreement(first.design, fit.design)
         if not same.response:
             raise LmselError(
                 f"{pair} differ in their response, or in their rows or the order of them, so they "
@@ -49,6 +58,13 @@ class _Agreement(NamedTuple):
     response: bool = True
     rows: bool = True
     weights: bool = True
+
+
+def _agreement(first: Design, second: Design) -> _Agreement:
+    try:
+        return _by_row(first, second)
+    except NotInMemory:
+        return _by_checksum(first, second)
 
 
 def _by_row(first: Design, second: Design) -> _Agreement:

@@ -102,6 +102,8 @@ class Search(NamedTuple):
     lam: float | None = None
     optimal: bool | None = None
     gap: float | None = None
+    on_common_rows: Fit | None = None
+    """The search's own result, if its terms were then fitted to more rows."""
 
 
 def _from(part: str, name: str) -> Any:
@@ -253,10 +255,17 @@ class Fit(Plotted):
     def chosen_by(self, procedure: Procedure, **findings: Any) -> Self:
         """Give this fit as the result of a search, with findings such as `path` and `k`."""
         chosen = object.__new__(type(self))
-        vars(chosen).update(
-            vars(self), search=self.search._replace(procedure=procedure, **findings)
-        )
+        findings = {"procedure": procedure, "on_common_rows": None} | findings
+        vars(chosen).update(vars(self), search=self.search._replace(**findings))
         return chosen
+
+    @property
+    def as_searched(self) -> Fit:
+        """The fit on the rows where its search compared models, and where it can be repeated.
+
+        That is this fit, unless rows came back when the search left out a variable with gaps.
+        """
+        return self.search.on_common_rows or self
 
     # What each kind of fit supplies
 
@@ -570,7 +579,18 @@ class Fit(Plotted):
     def _remarks(self) -> Iterator[str]:
         if incomplete := self.design.rows.incomplete:
             yield f"{counted(incomplete, 'incomplete row')} left out."
+        yield from self.regained_rows
         yield from self.cautions
+
+    @property
+    def regained_rows(self) -> list[str]:
+        """The remark, if it applies, that the fit has more rows than its search had."""
+        if self.as_searched is self:
+            return []
+        return [
+            f"The search compared models on {counted(self.as_searched.nobs, 'complete row')}. "
+            f"This fit uses all {self.nobs:,} that its own terms allow."
+        ]
 
 
 def check_fit(fit: object) -> Fit:

@@ -20,7 +20,7 @@ from lmsel.design.building import (
     widen,
 )
 from lmsel.design.design import Design
-from lmsel.errors import LmselError, check_choice
+from lmsel.errors import LmselError, check_choice, warn
 from lmsel.formula.syntax import formula_text
 from lmsel.formula.terms import Formula, read_formula
 from lmsel.likelihoods.families import FamilyLike, as_family, gaussian
@@ -129,14 +129,36 @@ def fit_formula(
         return with_warnings(estimator(design))
 
 
+@serial_blas
+def on_all_rows(fit: Fit) -> Fit:
+    """Fit what a search chose to every row that its terms allow.
+
+    Public calls end with this. A procedure never does, since a rerun must keep to its rows.
+    """
+    if not (fit.selected and fit.design.rows.incomplete):
+        return fit
+    used, encoding = fit.model.schema, fit.design.rows.encoding
+    try:
+        rows = design_on(encoding.table, used.formula, encoding.options).rows
+        if rows.nobs <= fit.nobs:
+            return fit
+        design = Design(used.formula, rows, used.coded)
+        check_response(design, fit.likelihood)
+        refit = fit.estimator(design)
+    except LmselError as error:
+        warn(f"The fit keeps to the rows of its search, as the others cannot be used. {error}")
+        return fit
+    return refit.chosen_by(**fit.search._replace(on_common_rows=fit)._asdict())
+
+
 def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: Any) -> Fit:
     """Refit with a changed formula, data or options, keeping the family and all else.
 
     Parameters
     ----------
     fit
-        The fit to start from. If a search chose it and only its terms change, the result keeps to
-        the search's rows, and `cv_glm` repeats the search and then the change.
+        The fit to start from. If a search chose it and only its terms change, `cv_glm` repeats
+        the search and then the change.
     formula
         The new formula, where ``.`` stands for that side of the old one.
     data
@@ -162,8 +184,8 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
     with serial_blas:
         if keeps_choice and data is None and not options and _same_outcome(before, after):
             amended = Amended(fit.procedure, before, formula_text(formula))
-            design = widen(fit.design, after).with_formula(after)
-            return with_warnings(fit.estimator(design).chosen_by(amended))
+            design = widen(fit.as_searched.design, after).with_formula(after)
+            return with_warnings(on_all_rows(fit.estimator(design).chosen_by(amended)))
         design = design_on(table, after, read_options(**settings | options))
         check_contrasts(options.get("contrasts"), design)
         check_response(design, fit.likelihood)

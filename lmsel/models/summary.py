@@ -225,6 +225,7 @@ class Summary(Displayed):
                 "These rows also chose the terms, so the naive p-values are too small. "
                 "confirm(fit, newdata) gives valid ones from rows that the search never saw."
             )
+        notes += fit.regained_rows
         encoding, variables = fit.design.rows.encoding, fit.design.formula.variables
         notes.extend(
             f"{text} is an ordered factor, so its columns are polynomial trends (.L, .Q). "

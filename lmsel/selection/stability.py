@@ -136,7 +136,8 @@ def stability(
     >>> stability(fit, B=20, seed=1).inclusion.to_dict()
     {'bmi': 1.0, 'ltg': 1.0, 'age': 0.0}
     """
-    design, seeds = check_fit(fit).design, draw_seeds(seed, check_repeats("B", B))
+    fit = check_fit(fit).as_searched
+    design, seeds = fit.design, draw_seeds(seed, check_repeats("B", B))
     check_choice("method", method, ("subsample", "bootstrap"))
     replace = method == "bootstrap"
     if fraction is None:

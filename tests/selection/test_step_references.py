@@ -216,7 +216,7 @@ def test_missing_values_in_the_scope_fix_the_rows_first():
         fit = step(lm("y ~ 1", DATA), "~ x + z + m")
     expected = step(lm("y ~ 1", DATA.dropna()), "~ x + z + m")
     pd.testing.assert_frame_equal(fit.path.table, expected.path.table)
-    assert fit.nobs == 116
+    assert (fit.as_searched.nobs, fit.nobs) == (116, 120)
 
 
 def test_step_is_quiet_unless_traced(capsys):

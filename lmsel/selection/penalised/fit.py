@@ -33,6 +33,8 @@ class PenalisedFit(Fit):
     """The result of `lasso`, `ridge`, `elastic_net` and `bridge`.
 
     `coef` and `formula` cover every term offered, and `terms` only those that the penalty kept.
+    If a tuned penalty drops a variable with gaps, the terms that it kept are fitted at that
+    penalty to all the rows that they allow, and `formula` has only those.
 
     Attributes
     ----------
@@ -83,6 +85,14 @@ class PenalisedFit(Fit):
         """The labels of the terms with a coefficient that is not zero."""
         labels = self.design.formula.labels
         return [labels[t] for t in np.flatnonzero(nonzero_terms(self.design, self.beta))]
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients of all the columns offered."""
+        own, offered = super().coef, self.as_searched.design.names
+        if self.as_searched is self:
+            return own
+        return own.reindex(offered.union(own.index, sort=False), fill_value=0.0)
 
     @property
     def rank(self) -> int:
@@ -191,7 +201,7 @@ class PenalisedSummary(Displayed):
         yield _nonzero(self.coefficients)
         dropped = f" ({rows.incomplete:,} more were incomplete)" if rows.incomplete else ""
         lines = [
-            f"Terms kept: {len(fit.terms):,} of {len(fit.design.formula.terms):,}",
+            f"Terms kept: {len(fit.terms):,} of {len(fit.as_searched.design.formula.terms):,}",
             f"Effective degrees of freedom: {fit.edf:.4g}, on {counted(fit.nobs, 'row')}{dropped}",
             f"Deviance: {fit.deviance:.6g}, share explained: {fit.r_squared:.4g}",
         ]
@@ -204,6 +214,7 @@ class PenalisedSummary(Displayed):
             )
         yield "\n".join(lines)
         yield "Shrunken estimates have no valid p-values: see confirm."
+        yield from fit.regained_rows
         yield from fit.cautions
 
 

@@ -24,7 +24,7 @@ from lmsel.likelihoods.families import FamilyLike, as_family
 from lmsel.likelihoods.family import Family
 from lmsel.models.criteria import SEARCH_CRITERIA
 from lmsel.models.fit import Fit, with_warnings
-from lmsel.models.fitting import check_response
+from lmsel.models.fitting import check_response, on_all_rows
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.penalised.count import Charges
@@ -183,7 +183,7 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
         grid = lams if np.ndim(lam) else None
         penalised = Penalised(shrinkage, grid) if q else Charges.of(shrinkage, design)
         if lams is not None and grid is None:
-            return with_warnings(penalised.at(float(lams[0]))(design))
+            return with_warnings(on_all_rows(penalised.at(float(lams[0]))(design)))
         if criterion != "cv":
             if not isinstance(penalised, Penalised):
                 raise LmselError(f"For q = 0 use best_subset(criterion={criterion!r}).")
@@ -191,11 +191,11 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
                 raise LmselError("rule='1se' needs standard errors, and so criterion='cv'.")
             if any(options.get(key) is not None for key in _FOR_VALIDATION):
                 raise LmselError(f"{', '.join(_FOR_VALIDATION)} are for criterion='cv'.")
-            return with_warnings(BestPenalty(penalised, criterion)(design))
+            return with_warnings(on_all_rows(BestPenalty(penalised, criterion)(design)))
         fit = tune(penalised, design, family, grid, **options)(design)
         if lams is not None and len(lams) > 1 and fit.lam == lams[-1] > 0:
             warn("The best penalty is the smallest in lam. Add smaller ones, or leave lam out.")
-        return with_warnings(fit)
+        return with_warnings(on_all_rows(fit))
 
 
 def _read_family(choice: FamilyLike) -> Family:

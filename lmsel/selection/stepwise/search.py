@@ -14,6 +14,7 @@ from lmsel.models.criteria import CRITERIA, SEARCH_CRITERIA
 from lmsel.models.estimate import Estimate
 from lmsel.models.estimators import MaximumLikelihood
 from lmsel.models.fit import Fit, Procedure, check_fit, with_warnings
+from lmsel.models.fitting import on_all_rows
 from lmsel.models.newton import Optimum
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed
@@ -169,7 +170,8 @@ def step(
     Returns
     -------
     Fit
-        The chosen model. Its `path` holds the moves, and `cv_glm` repeats the search.
+        The chosen model, on every row that its terms allow. Its `path` holds the moves, made on
+        the rows that are complete for the whole scope. `cv_glm` repeats the search.
 
     Examples
     --------
@@ -186,6 +188,7 @@ def step(
         raise LmselError(f"k is the penalty of AIC, and cannot be combined with {criterion!r}.")
     if criterion != "pvalue" and (enter, remove) != (0.05, 0.10):
         raise LmselError("enter and remove apply only with criterion='pvalue'.")
+    fit = check_fit(fit).as_searched
     search, design = prepare(fit, scope, direction)
     search = replace(
         search,
@@ -195,7 +198,7 @@ def step(
         enter=enter,
         remove=remove,
     )
-    return with_warnings(search(design, fit, trace=trace))
+    return with_warnings(on_all_rows(search(design, fit, trace=trace)))
 
 
 def cv_step(
@@ -246,6 +249,7 @@ def cv_step(
     >>> fit.terms[:2], len(fit.tuning.table) >= 50
     (['bmi', 'ltg'], True)
     """
+    fit = check_fit(fit).as_searched
     search, design = prepare(fit, scope, direction)
     fit.likelihood.check_proper()
     given = None
@@ -265,4 +269,4 @@ def cv_step(
         rule=rule,
         **folding,
     )
-    return with_warnings(tuned(design))
+    return with_warnings(on_all_rows(tuned(design)))

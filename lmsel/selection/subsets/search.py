@@ -21,7 +21,7 @@ from lmsel.models.criteria import CRITERIA, SEARCH_CRITERIA
 from lmsel.models.estimate import Estimate
 from lmsel.models.estimators import MaximumLikelihood, estimator_for
 from lmsel.models.fit import Fit, Procedure, with_warnings
-from lmsel.models.fitting import check_response
+from lmsel.models.fitting import check_response, on_all_rows
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed
 from lmsel.numerics.threads import serial_blas
@@ -168,7 +168,7 @@ def best_subset(
         )
         search = EachSize.of(design, family, force_in, nvmax, time_limit)
         if criterion != "cv":
-            return with_warnings(BestSubset(search, criterion, settings)(design))
+            return with_warnings(on_all_rows(BestSubset(search, criterion, settings)(design)))
         folding = {"K": K, "folds": folds, "groups": groups, "stratify": stratify, "seed": seed}
         likelihood = search.estimator.likelihood
         tuned = tune(
@@ -177,7 +177,7 @@ def best_subset(
         if math.isfinite(limit := search.time_limit):
             rounds = tuned.source.splits(design) if isinstance(tuned.source, Folds) else [[None]]
             search = replace(search, time_limit=limit / (1 + sum(map(len, rounds))))
-        return with_warnings(replace(tuned, procedure=search)(design))
+        return with_warnings(on_all_rows(replace(tuned, procedure=search)(design)))
 
 
 @dataclass(frozen=True)
