@@ -150,6 +150,7 @@ def _leading_deviances(fit: Fit, ranks: Ints) -> Floats:
 def _between(fits: Sequence[Fit], largest: Fit, test: str) -> dict[str, Floats]:
     remaining = np.array([fit.df_residual for fit in fits], dtype=float)
     deviances, losses = np.array([(fit.deviance, fit.optimum.loss) for fit in fits]).T
+    losses = largest.likelihood.as_deviance(largest.design, losses)
     df, falls = np.diff(-remaining, prepend=np.nan), np.diff(-losses, prepend=np.nan)
     headings = (
         ("Resid. Df", "Resid. Dev", "Df", "Deviance")
@@ -157,6 +158,8 @@ def _between(fits: Sequence[Fit], largest: Fit, test: str) -> dict[str, Floats]:
         else ("Res.Df", "RSS", "Df", "Sum of Sq")
     )
     columns = dict(zip(headings, (remaining, deviances, df, falls), strict=True))
+    if largest.likelihood.estimated:  # the falls are likelihood ratios, so already scaled
+        return columns | _tests(falls * largest.dispersion, df, largest, test, "F")
     return columns | _tests(falls, df, largest, test, "F")
 
 

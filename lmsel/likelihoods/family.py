@@ -273,8 +273,8 @@ class Family(Likelihood):
                 return np.asarray(np.copysign(np.sqrt(np.maximum(squares, 0)), errors))
         return errors
 
-    def losses(self, y: Floats, mu: Floats) -> Floats:
-        return np.where(self.is_valid(mu), self.unit_deviance(y, mu) + self.excess(y), np.inf)
+    def deviances(self, y: Floats, mu: Floats) -> Floats:
+        return np.where(self.is_valid(mu), self.unit_deviance(y, mu), np.inf)
 
     def misfit(self, rows: Observations, loss: Any) -> Floats:
         if self.fixed_dispersion:

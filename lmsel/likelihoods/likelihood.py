@@ -45,8 +45,8 @@ class LogLik(float):
 class Likelihood(ABC):
     """A loss in the linear predictor `eta`. It is immutable, and knows nothing of columns.
 
-    It may have parameters of its own. The deviance is taken at their present values; the *loss*
-    adds the `excess`, which makes it comparable between values. Without any, the two are the same.
+    It may have parameters of its own. The deviance is taken at their present values; the `loss`
+    is comparable between values, as a rule by adding the `excess`. Without any, the two are equal.
     """
 
     name: str
@@ -114,8 +114,8 @@ class Likelihood(ABC):
         """Give the log-likelihood of a fit with this loss."""
 
     @abstractmethod
-    def losses(self, y: Floats, mu: Floats) -> Floats:
-        """Give the loss of predicting each response by a mean: infinite if that is invalid."""
+    def deviances(self, y: Floats, mu: Floats) -> Floats:
+        """Give the deviance of each response from a mean: infinite if that is invalid."""
 
     @abstractmethod
     def simulate(
@@ -143,6 +143,14 @@ class Likelihood(ABC):
         """Give what each row's loss adds to its deviance."""
         return 0.0
 
+    def losses(self, y: Floats, mu: Floats) -> Floats:
+        """Score predictions of held-out responses, alike for all values of its own parameters."""
+        return self.deviances(y, mu) + self.excess(y)
+
+    def loss(self, fitted: Blocks, deviance: float) -> float:
+        """Give the loss of a fit with this deviance. It is positive, and `misfit` rises with it."""
+        return deviance + fitted.total(lambda b: float(np.sum(b.weights * self.excess(b.y))))
+
     def report(self, fitted: Blocks) -> dict[str, float]:
         """Give results that become attributes of the fit, and lines of its summary."""
         return {}
@@ -165,6 +173,10 @@ class Likelihood(ABC):
     def nuisance_df(self) -> int:
         """The number of parameters beside the coefficients."""
         return len(self.estimated) + (not self.fixed_dispersion)
+
+    def as_deviance(self, rows: Observations, loss: Any) -> Floats:
+        """Put losses on a scale whose differences a table of deviances can show."""
+        return self.misfit(rows, loss) if self.estimated else np.asarray(loss)
 
     def check_proper(self) -> None:
         """Refuse a quasi-likelihood."""

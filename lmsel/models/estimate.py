@@ -68,6 +68,4 @@ def null_deviance(design: Design, likelihood: Likelihood) -> float:
     if min(ends) == max(ends):
         return 0.0
     mean = np.array(total / design.total_weight)
-    return null.total(
-        lambda b: float(b.weights @ (likelihood.losses(b.y, mean) - likelihood.excess(b.y)))
-    )
+    return null.total(lambda b: float(b.weights @ likelihood.deviances(b.y, mean)))

@@ -44,11 +44,11 @@ class Optimum(NamedTuple):
     flat: bool = False
     boundary: bool = False
     identified: bool = True
-    excess: float = 0.0
+    retuned_loss: float | None = None
 
     @property
     def loss(self) -> float:
-        return self.deviance + self.excess
+        return self.deviance if self.retuned_loss is None else self.retuned_loss
 
     def linearised(self, rows: Blocks, *, observed: bool = False) -> Triangle:
         """Factor the least-squares problem that matches the likelihood here."""
@@ -85,8 +85,8 @@ def maximise(
             likelihood, iterations = retuned, optimum.iterations
             optimum = maximise_at(rows, likelihood, optimum.beta, precision)
             optimum = optimum._replace(iterations=iterations + optimum.iterations)
-        excess = rows.total(lambda b: float(np.sum(b.weights * likelihood.excess(b.y))))
-    return optimum._replace(excess=excess, converged=optimum.converged and is_settled)
+        loss = likelihood.loss(fitted_at(rows, optimum.beta), optimum.deviance)
+    return optimum._replace(retuned_loss=loss, converged=optimum.converged and is_settled)
 
 
 def maximise_among(

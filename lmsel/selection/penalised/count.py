@@ -1,6 +1,7 @@
 """The bridge at q = 0: a charge of λ for each coefficient, which is a best-subset search."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -52,15 +53,19 @@ class Charges(Tunable):
 
     def grid(self, design: Design) -> Floats:
         problem = self.search.on(design)
-        top = problem.fit(problem.space.forced).optimum.loss / (2 * design.total_weight)
+        least = problem.fit(problem.space.forced)
+        # With parameters of its own, a likelihood can gain more than its deviance suggests.
+        most = max(least.optimum.loss, design.nobs * bool(least.likelihood.estimated))
+        top = most / (2 * design.total_weight)
         return np.append((top or 1.0) * np.geomspace(1, 1e-6, 59), 0.0)
 
     def trace(self, design: Design, grid: Floats) -> Estimate:
         problem = self.search.on(design)
+        deviance = partial(self.search.estimator.likelihood.as_deviance, design)
 
         def best(position: int) -> TermSet:
             price = 2 * design.total_weight * grid[position]
-            return problem.best_by(lambda loss, rank: loss + price * rank).models[0].terms
+            return problem.best_by(lambda loss, rank: deviance(loss) + price * rank).models[0].terms
 
         def between(low: int, high: int, first: TermSet, last: TermSet) -> list[TermSet]:
             """Give the winners after `low`. One that wins at both ends wins all the way."""

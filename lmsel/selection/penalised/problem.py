@@ -68,10 +68,13 @@ class MeanDeviance:
         _, score, curvature = self.likelihood.derivatives(y, eta + offset, deviance=False)
         return score * self.shares, curvature * self.shares
 
+    def fitted(self, eta: Floats) -> OneBlock:
+        return OneBlock(self.outcome._replace(offset=eta + self.outcome.offset))
+
     def retune(self, eta: Floats) -> bool:
-        before, fitted = self.likelihood, self.outcome._replace(offset=eta + self.outcome.offset)
+        before = self.likelihood
         with np.errstate(all="ignore"):
-            self.likelihood = before.retuned(OneBlock(fitted))
+            self.likelihood = before.retuned(self.fitted(eta))
         return self.likelihood is not before
 
 
@@ -247,8 +250,8 @@ class PenalisedProblem:
             while datafit.has_parameters and datafit.retune(eta):
                 pass
             own, deviance = datafit.likelihood, max(2 * float(datafit.loss(eta)), 0.0)
-            excess = float(np.sum(outcome.weights * own.excess(outcome.y)))
-            optima.append(Optimum(beta, deviance, own, converged=bool(solved), excess=excess))
+            loss = own.loss(datafit.fitted(eta), deviance)
+            optima.append(Optimum(beta, deviance, own, converged=bool(solved), retuned_loss=loss))
         return optima
 
     def degrees_of_freedom(self, theta: Floats, lams: Floats, optima: Sequence[Optimum]) -> Floats:

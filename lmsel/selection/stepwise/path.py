@@ -61,10 +61,11 @@ class StepPath(Path):
             np.array, zip(*(stage[1:] for stage in self.stages), strict=True)
         )
         base, name = self._estimator.baseline(self.design, k=self.k), self.criterion
+        falls = np.diff(base.likelihood.as_deviance(self.design, loss), prepend=np.nan)
         columns = {
             "Step": self._labels(),
             "Df": np.diff(-rank, prepend=np.nan),
-            "Deviance": np.abs(np.diff(loss, prepend=np.nan)),
+            "Deviance": np.abs(falls),
             "Resid. Df": self.design.nobs - rank,
             "Resid. Dev": deviance,
             "AIC": base.step_aic(loss, rank, as_glm=self._estimator.as_glm),
