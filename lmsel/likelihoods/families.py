@@ -5,8 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from inspect import unwrap
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
@@ -25,8 +24,15 @@ _BY_NAME: dict[str, Callable[[], Family]] = {}
 
 def named[Maker: Callable[..., Family]](maker: Maker) -> Maker:
     """Let a function's name, wherever a family is asked for, stand for its default family."""
-    _BY_NAME[maker.__name__] = functools.cache(maker)
-    return maker
+    kept = functools.cache(maker)  # to work out a new family's facts takes as long as a small fit
+
+    @functools.wraps(maker)
+    def make(*args: Any, **options: Any) -> Family:
+        is_named = all(isinstance(value, str) for value in (*args, *options.values()))
+        return (kept if is_named else maker)(*args, **options)
+
+    _BY_NAME[maker.__name__] = make
+    return cast(Maker, make)
 
 
 def as_family(family: FamilyLike) -> Family:
@@ -39,7 +45,7 @@ def as_family(family: FamilyLike) -> Family:
         raise LmselError("The data come before the family, as in glm(formula, data, 'binomial').")
     spelling = str(getattr(family, "__name__", family)).replace(".", "_").casefold()
     for name, maker in _BY_NAME.items():
-        if spelling == name.casefold() and (isinstance(family, str) or family is unwrap(maker)):
+        if spelling == name.casefold() and (isinstance(family, str) or family is maker):
             return maker()
     hint = suggestion(str(family), _BY_NAME)
     raise LmselError(f"family must be one of {listing(_BY_NAME, 20)}, not {family!r}.{hint}")

@@ -255,7 +255,7 @@ class Family(Likelihood):
         return self.link.apply(y)
 
     def signal(self, y: Floats) -> Floats:
-        mu = np.full_like(y, np.mean(self.mean_range)) if self.mean_range[1] < math.inf else y
+        mu = np.full(len(y), sum(self.mean_range) / 2) if self.mean_range[1] < math.inf else y
         mu = mu + 0.1 * self.closed
         return mu * (mu / self.variance(mu))
 

@@ -9,6 +9,8 @@ from scipy import special
 
 from lmsel.numerics.arrays import Floats
 
+_LEAST_TAIL = 1e-30  # smaller normal tails need functions that take five times as long
+
 
 @dataclass(frozen=True)
 class Link(ABC):
@@ -127,7 +129,9 @@ class Logit(Sigmoid):
         return special.log_expit(eta), special.log_expit(-eta)
 
     def hazards(self, eta: Floats) -> tuple[Floats, Floats]:
-        return self.inverse(-eta), self.inverse(eta)
+        odds = np.exp(eta.clip(-700, 700))
+        rest = 1 / (1 + odds)
+        return rest, odds * rest
 
     def bend(self, eta: Floats, mu: Floats) -> Floats:
         return 1 - 2 * mu
@@ -139,11 +143,19 @@ class Probit(Sigmoid):
     def apply(self, mu: Floats) -> Floats:
         return special.ndtri(mu)
 
+    def inverse(self, eta: Floats) -> Floats:
+        return special.ndtr(eta)
+
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
+        if (tail := special.ndtr(-np.abs(eta))).min(initial=1) > _LEAST_TAIL:
+            return _by_side(eta, np.log(tail), np.log1p(-tail))
         return special.log_ndtr(eta), special.log_ndtr(-eta)
 
     def hazards(self, eta: Floats) -> tuple[Floats, Floats]:
         z, scale = eta / math.sqrt(2), math.sqrt(2 / math.pi)
+        if (tail := special.ndtr(-np.abs(eta))).min(initial=1) > _LEAST_TAIL:
+            density = scale / 2 * np.exp(-z * z)
+            return _by_side(eta, density / tail, density / (1 - tail))
         return scale / special.erfcx(-z), scale / special.erfcx(z)
 
     def bend(self, eta: Floats, mu: Floats) -> Floats:
@@ -186,6 +198,12 @@ class Cloglog(Sigmoid):
 
     def bend(self, eta: Floats, mu: Floats) -> Floats:
         return 1 - _rate(eta)
+
+
+def _by_side(eta: Floats, lesser: Floats, greater: Floats) -> tuple[Floats, Floats]:
+    """Give values for a symmetric distribution's lesser and greater tails to mu and 1 - mu."""
+    is_low = eta < 0
+    return np.where(is_low, lesser, greater), np.where(is_low, greater, lesser)
 
 
 def _rate(eta: Floats) -> Floats:

@@ -117,7 +117,7 @@ def maximise_at(
             return Optimum(np.zeros(0), deviance_at(rows, likelihood, np.zeros(0)), likelihood)
         centred, centre, sizes = _centred(rows, likelihood)
         newton = _Newton(centred, likelihood, precision, sizes)
-        optimum = None if start is None else newton(np.append(start[0] + centre @ start, start[1:]))
+        optimum = None if start is None else newton(_moved(start, centre))
         # Where a search that drifts ends up depends on its start, so it gets the standard one.
         if optimum is None or optimum.flat or not optimum.converged:
             optimum = newton.from_scratch()
@@ -125,8 +125,14 @@ def maximise_at(
             optimum.flat or not optimum.converged or newton.touches_edge(optimum.beta)
         ):
             optimum = newton.along_barrier()
-    beta = optimum.beta
-    return optimum._replace(beta=np.append(beta[0] - centre @ beta, beta[1:]))
+    return optimum._replace(beta=_moved(optimum.beta, -centre))
+
+
+def _moved(beta: Floats, centre: Floats) -> Floats:
+    """Give the same fit's coefficients for the columns less `centre`."""
+    moved = beta.copy()
+    moved[0] += centre @ beta
+    return moved
 
 
 def _centred(rows: Blocks, likelihood: Likelihood) -> tuple[Blocks, Floats, tuple[float, float]]:
@@ -140,9 +146,9 @@ def _centred(rows: Blocks, likelihood: Likelihood) -> tuple[Blocks, Floats, tupl
     centre[0 if rows.intercept else slice(None)] = 0
     few = (_SPREAD * len(y)).astype(np.intp)
     y, weights = y[few], weights[few]
-    units = np.sort(weights * likelihood.signal(y))
-    unit = float(np.fmax(units[len(units) // 2], 1e-8 * units[-1])) or float(weights.min())
-    floor = 0.1 * float(weights.min()) if likelihood.discrete else 1e-8 * unit
+    units, lightest = np.sort(weights * likelihood.signal(y)), min(weights.tolist())
+    unit = float(np.fmax(units[len(units) // 2], 1e-8 * units[-1])) or lightest
+    floor = 0.1 * lightest if likelihood.discrete else 1e-8 * unit
     sizes = rows.nobs * floor, rows.nobs * 1e3 * unit
     if len(totals) < rows.nobs:  # centring would slow every pass, so it must gain much
         variances = np.average((X.dense - centre) ** 2, axis=0, weights=rows.first_block.weights)

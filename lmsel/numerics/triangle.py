@@ -10,7 +10,7 @@ from scipy.linalg import blas, lapack, qr_delete
 
 from lmsel.errors import LmselError
 from lmsel.numerics.arrays import Floats, Ints
-from lmsel.numerics.blocks import Block, Blocks, gram
+from lmsel.numerics.blocks import Block, Blocks, View, add_all, block_size, gram
 from lmsel.numerics.threads import serial_blas
 
 MAX_CELLS = 200_000_000
@@ -38,7 +38,7 @@ class Triangle:
         """A bound, if one is known, on the variance inflation of the columns and the response."""
 
     @classmethod
-    def of(cls, rows: Blocks, working: Callable[[Block], Block] = lambda block: block) -> Triangle:
+    def of(cls, rows: Blocks, working: Callable[[Block], Block] | None = None) -> Triangle:
         """Factor the rows: by Cholesky where that is accurate, else by Householder reflections.
 
         `working` may give each block another response, offset and weights.
@@ -50,25 +50,32 @@ class Triangle:
                 "Use fewer terms or levels."
             )
 
-        def centred(block: Block) -> Floats:
-            X, y, weights, offset, _ = working(block)
+        def centred(block: Block, part: slice = slice(None)) -> Floats:
+            y, weights = block.y[part] - block.offset[part], block.weights[part]
             both = np.empty((len(y), width + 1), order="F")
-            np.subtract(X.dense, centre[:-1], out=both[:, :-1])
-            np.subtract(y - offset, centre[-1], out=both[:, -1])
+            np.subtract(block.X.dense[part], centre[:-1], out=both[:, :-1])
+            np.subtract(y, centre[-1], out=both[:, -1])
             if np.count_nonzero(weights != 1):
                 both *= np.sqrt(weights)[:, None]
             return both
 
+        def products(block: Block) -> Floats:
+            # A second array of a block's size would come fresh from the system, page by page.
+            if len(block.y) <= (size := max(block_size(width) // 3, 2048)):
+                return gram(centred(block))
+            parts = (slice(start, start + size) for start in range(0, len(block.y), size))
+            return add_all(gram(centred(block, part)) for part in parts)
+
         with serial_blas, np.errstate(all="ignore"):
-            head = working(rows.first_block)
-            centre = np.zeros(width + 1)
+            rows = View(rows, working) if working else rows
+            head, centre = rows.first_block, np.zeros(width + 1)
             if rows.intercept and (weight := head.weights.sum()):
                 centre[1:-1] = head.X.rmatvec(head.weights)[1:]
                 centre[-1] = head.weights @ (head.y - head.offset)
                 centre /= weight
             R, inflation = np.empty(0), math.inf
             if nobs > width:
-                R, inflation = _cholesky(rows.total(lambda block: gram(centred(block))))
+                R, inflation = _cholesky(rows.total(products))
             if inflation > _CHOLESKY_INFLATION:
                 R = rows.total(lambda block: cls(householder(centred(block)), 0)).R
                 if not np.isfinite(R).all():
