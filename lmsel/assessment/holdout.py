@@ -22,9 +22,7 @@ class Holdout:
         self.fits, self.fit = fits, fits[0]
         self.design = apply_to(self.fit.design.with_terms(()).schema, table, response=True)
         check_response(self.design, self.fit.likelihood)
-        predicted = [
-            fit.predict(table.frame, type="response", new_levels=new_levels) for fit in fits
-        ]
+        predicted = [fit.predict(table, type="response", new_levels=new_levels) for fit in fits]
         means: Floats = np.array([series.to_numpy() for series in predicted])
         rows = self.design.local.positions
         scored = ~np.isnan(means[:, rows]).any(axis=0)

@@ -76,6 +76,8 @@ READERS: list[Callable[[object], Table | None]] = []
 
 def read_table(data: object, *, borrowed: bool = False) -> Table:
     """Give a snapshot of data in memory, or a table that stands for data elsewhere."""
+    if isinstance(data, Table):
+        return data
     tables = (table for read in READERS if (table := read(data)) is not None)
     return next(tables, None) or Table(data, borrowed=borrowed)
 

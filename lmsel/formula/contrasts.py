@@ -59,7 +59,7 @@ class Coding:
         known = self.columns(dummies).values
         row_of = {level: row for row, level in enumerate(self.levels)}
         rows = [*(row_of.get(level, -1) for level in factor.levels), -1]
-        return np.ascontiguousarray(np.vstack([known, self.shares @ known])[rows].T), factor.codes
+        return np.concatenate([known, [self.shares @ known]]).T.take(rows, axis=1), factor.codes
 
 
 def _contrasts(scheme: object, levels: tuple[str, ...]) -> Matrix:
@@ -71,7 +71,8 @@ def _contrasts(scheme: object, levels: tuple[str, ...]) -> Matrix:
     if isinstance(scheme, Treatment):
         reference = levels[0] if scheme.reference is None else level_text(scheme.reference)
         base = levels.index(reference) if reference in levels else 0
-        return Matrix(np.delete(np.eye(size), base, axis=1), levels[:base] + levels[base + 1 :])
+        others = [*range(base), *range(base + 1, size)]
+        return Matrix(np.eye(size).take(others, axis=1), levels[:base] + levels[base + 1 :])
     if scheme != "poly":
         return Matrix.numbered(_coding_matrix(scheme, size))
     if size > MAX_COLUMNS:

@@ -58,8 +58,9 @@ class Encoding:
         """Give what was learned of a formula's variables."""
         memories, codings = {}, {}
         for node in nodes_in_use(formula):
-            _, values, memories[node.text] = self.variable(node).without_rows()
-            if isinstance(values, Factor) and node is not formula.response:
+            variable = self.variable(node)
+            memories[node.text] = variable.learned
+            if isinstance(variable.values, Factor) and node is not formula.response:
                 codings[node.text] = self.coding(node)
         return Schema(formula, self.options.without_rows(), memories, codings, **rest)
 

@@ -70,13 +70,13 @@ class Variable(NamedTuple):
             if getattr(part, "adaptive", False)
         )
 
-    def without_rows(self) -> Variable:
-        """Give what was learned, and the values' names and levels, with no training rows."""
-        memory = {
+    @property
+    def learned(self) -> Memory:
+        """The memory, with no training rows."""
+        return {
             text: part.without_rows() if isinstance(part, Transform) else part
             for text, part in self.memory.items()
         }
-        return Variable(self.node, take(self.values, np.arange(0)), memory)
 
 
 def evaluate(
@@ -89,10 +89,11 @@ def evaluate(
     learner: Learner = lambda call, name: LEARNERS[name],
 ) -> Variable:
     """Evaluate on all rows, learning from the rows `learn_on` or reusing what `recall` holds."""
-    if recall is None and isinstance(node, Name) and node.name in table:
+    if not recall and isinstance(node, Name) and node.name in table:
         if type(column := table.timed(node.name)) is np.ndarray:
             return Variable(node, column, {})
-        return Variable(node, table[node.name], {node.text: _kind(column)})
+        if recall is None:
+            return Variable(node, table[node.name], {node.text: _kind(column)})
     evaluator = _Evaluator(table, env, learn_on, learner, recall or {}, recall is None)
     with np.errstate(all="ignore"):
         values = evaluator.value(node)

@@ -1,7 +1,7 @@
 """What a formula learned from its training rows, as plain data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from lmsel.formula.contrasts import Coding
@@ -26,7 +26,7 @@ class Options:
     def without_rows(self) -> Options:
         """Keep a column's name or an expression, but no array of one value for each row."""
         weights, subset = (a if isinstance(a, str) else None for a in (self.weights, self.subset))
-        return replace(self, weights=weights, subset=subset)
+        return Options(weights, subset, self.contrasts, self.env)
 
 
 @dataclass(frozen=True, eq=False)

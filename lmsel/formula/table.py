@@ -19,6 +19,7 @@ from lmsel.numerics.arrays import Floats
 _NUMBERS = frozenset({"integer", "floating", "mixed-integer-float", "decimal", "empty"})
 _FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 _SHORT = 10_000  # rows that take about as long to copy as pandas takes to hand out a column
+_FEW_CELLS = 2**20  # a copy that stays in the cache costs less than checksums
 
 
 class Table:
@@ -37,7 +38,9 @@ class Table:
         self._positions = {name: position for position, name in enumerate(self.names)}
         self._columns: dict[str, Floats | Factor] = {}
         self._clocks: dict[str, Clock] = {}
-        is_short, is_safe = self.size <= _SHORT, borrowed or frame is not data
+        most_cells = 0 if borrowed else _FEW_CELLS
+        is_short = self.size <= _SHORT or self.size * len(self.names) <= most_cells
+        is_safe = borrowed or frame is not data
         has_numbers = (is_short or frame is not data) and self._read_numbers(frame, is_safe)
         if is_safe:
             self._frame = frame
@@ -65,9 +68,8 @@ class Table:
     @cached_property
     def _frame(self) -> pd.DataFrame:
         """The frame again, if only its numbers were kept."""
-        columns = zip(self._labels, self._columns.values(), self._dtypes, strict=True)
-        arrays = {label: np.asarray(column, dtype) for label, column, dtype in columns}
-        return pd.DataFrame(arrays, self.index)
+        columns = zip(self._labels, map(self.raw, self.names), strict=True)
+        return pd.DataFrame(dict(columns), self.index)
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -119,6 +121,8 @@ class Table:
         position = self._positions[name]
         if self._watch and position in self._watch.columns:
             return self._watch.columns[position].values
+        if "_frame" not in vars(self):  # only the numbers were kept
+            return np.asarray(self._columns[name], self._dtypes[position])
         is_named = self._labels[position] == name  # the quicker of pandas' two ways to a column
         column = self._frame[name] if is_named else self._frame.iloc[:, position]
         dtype = column.dtype
@@ -219,6 +223,10 @@ def _from_arrow(chunks: Any) -> Any:
 
 
 def _text(array: Any) -> Factor:
-    codes, distinct = array.factorize()
-    labels = np.asarray(distinct, dtype=object).tolist()
-    return Factor(codes, (), "text").relabelled(labels, sorted(labels))
+    if isinstance(array, pd.arrays.ArrowExtensionArray):  # twice as fast as through pandas
+        coded = array.__arrow_array__().dictionary_encode("encode").combine_chunks()
+        codes, labels = coded.indices.to_numpy(), coded.dictionary.to_pylist()
+    else:
+        codes, distinct = array.factorize()
+        labels = np.asarray(distinct, dtype=object).tolist()
+    return Factor(codes, (), "text").relabelled(labels, sorted({*labels} - {None}))

@@ -48,7 +48,7 @@ class Factor:
 
     def relabelled(self, labels: Sequence[str], levels: Iterable[str] | None = None) -> Factor:
         """Give code i the label ``labels[i]``, then recode to `levels`; others become missing."""
-        code_of = dict(zip(dict.fromkeys(levels or labels), itertools.count()))
+        code_of = dict(zip(dict.fromkeys(labels if levels is None else levels), itertools.count()))
         lookup = np.array([*(code_of.get(label, -1) for label in labels), -1], dtype=np.int32)
         return Factor(
             lookup.take(self.codes), tuple(code_of), self.kind, self.ordered, self.contrast

@@ -155,4 +155,4 @@ def _warn_of_nan(design: Design, rows: Bools, reason: str) -> None:
 def _labelled(columns: dict[str, Floats], index: pd.Index) -> Any:
     if len(columns) == 1:
         return pd.Series(columns["fit"], index=index, name="fit", copy=False)
-    return pd.DataFrame(columns, index=index)
+    return pd.DataFrame(np.array([*columns.values()]).T, index, [*columns], copy=False)

@@ -306,12 +306,18 @@ CHANGES = {
 }
 
 
+@pytest.fixture
+def long_frames_are_shared(monkeypatch):
+    monkeypatch.setattr("lmsel.formula.table._FEW_CELLS", 0)
+
+
 def shared_frame(rows, order="F"):
     a = np.asarray(np.random.default_rng(0).normal(3, size=(rows, 3)), order=order)
     a[:, 0] += a[:, 2]
     return a, pd.DataFrame(a, columns=["y", "x", "z"], copy=False)
 
 
+@pytest.mark.usefixtures("long_frames_are_shared")
 @pytest.mark.parametrize("use", LATER_USES.values(), ids=LATER_USES)
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 @pytest.mark.parametrize(("rows", "order"), [(50, "F"), (50, "C"), (12_000, "C"), (12_000, "F")])
@@ -339,6 +345,7 @@ def test_a_pass_over_changed_rows_is_refused_each_time():
     assert_close(fit.predict(shared_frame(400_000)[1]), expected)
 
 
+@pytest.mark.usefixtures("long_frames_are_shared")
 def test_a_long_frames_column_is_checked_when_it_comes_into_use():
     a, own = shared_frame(12_000)
     fit, expected = lm("y ~ x", own), lm("y ~ x", own.copy())
@@ -349,6 +356,7 @@ def test_a_long_frames_column_is_checked_when_it_comes_into_use():
         update(fit, ". ~ . + z")
 
 
+@pytest.mark.usefixtures("long_frames_are_shared")
 @pytest.mark.parametrize("rows", [60, 12_000])
 def test_columns_of_any_type_are_safe_from_later_writes(rows):
     k, gappy = np.arange(rows) % 7, np.sqrt(np.arange(rows, dtype=float))

@@ -61,9 +61,9 @@ def test_polynomial_contrasts_are_accurate_for_many_levels(size):
 def test_what_was_learned_is_small_and_gives_the_same_values(text, rows):
     table, node = Table({"x": np.random.default_rng(0).normal(size=rows)}), parse_expression(text)
     variable = evaluate(node, table, Env())
-    pickled = pickle.dumps(variable.without_rows())
+    pickled = pickle.dumps(variable.learned)
     assert len(pickled) < 9000 and b"scipy" not in pickled
-    again = evaluate(node, table, Env(), recall=pickle.loads(pickled).memory).values
+    again = evaluate(node, table, Env(), recall=pickle.loads(pickled)).values
     expected = getattr(variable.values, "values", variable.values)
     np.testing.assert_allclose(getattr(again, "values", again), expected, rtol=0, atol=1e-13)
 
