@@ -449,7 +449,10 @@ class TestRefusals:
             ({"folds": "z > 99"}, "at least two"),
             ({"folds": "z > mean(z)"}, "cannot depend"),
             ({"folds": DATA.fold}, "column's name"),
-            ({"K": 3, "groups": "k"}, "as the folds"),
+            ({"K": 3, "stratify": "k"}, "as the folds"),
+            ({"K": 3, "groups": "g"}, "groups is missing in row"),
+            ({"K": 3, "groups": "z > mean(z)"}, "cannot depend"),
+            ({"K": 3, "time": "z"}, "time needs the rows in memory"),
         ]:
             with pytest.raises(LmselError, match=message):
                 cv_glm(fit, **options)

@@ -44,6 +44,7 @@ def compare(
     sigma2: float | None = None,
     folds: Any = None,
     groups: Any = None,
+    time: Any = None,
     stratify: Any = None,
     repeats: int = 1,
     new_levels: str = "error",
@@ -64,8 +65,9 @@ def compare(
         apply are shown, and ``best()`` goes by the holdout error, or else by CV.
     newdata
         Validation rows, for ``"holdout"`` and ``"OSR2"``.
-    K, folds, groups, stratify, repeats, seed, n_jobs
-        As for `cv_glm`. All fits meet the same folds, and repeat their own searches in each.
+    K, folds, groups, time, stratify, repeats, seed, n_jobs
+        As for `cv_glm`. All fits meet the same folds, and repeat their own searches in each. The
+        study design of one fit holds for them all.
     loss
         The loss of ``"CV"`` and ``"holdout"``.
     rule
@@ -88,7 +90,7 @@ def compare(
     >>> compare(fits, criteria=["AIC", "BIC", "LOOCV"]).picks.to_dict()
     {'AIC': 3, 'BIC': 1, 'LOOCV': 3}
     """
-    named = labelled(fits)
+    named = _in_one_study(labelled(fits), groups=groups, time=time, folds=folds)
     models = [fit.as_searched for fit in named.values()]
     if any(fit.regained_rows for fit in named.values()) and not share_rows(models):
         models = list(named.values())
@@ -96,7 +98,7 @@ def compare(
     wanted = _read_criteria(criteria, newdata is not None, rule)
     schemes: tuple[Folds[Any], ...] = ()
     if "CV" in wanted:
-        layout = {"K": K, "folds": folds, "groups": groups, "stratify": stratify}
+        layout = {"K": K, "folds": folds, "stratify": stratify}
         # A whole number is passed on as it is, so that cv_glm draws the same folds from it.
         seed = seed if isinstance(seed, int | np.integer) else draw_seeds(seed, 1)[0]
         schemes = tuple(
@@ -123,6 +125,19 @@ def compare(
         board.holdout.warn_of_lost_rows()
     candidates = {label: (fit.as_searched.design, fit.procedure) for label, fit in named.items()}
     return Comparison(Compared(candidates, rules, tuple(wanted), leading), board)
+
+
+def _in_one_study(named: Mapping[Hashable, Fit], **given: Any) -> dict[Hashable, Fit]:
+    """Give all the fits the study design that is given, or else the one that any of them has."""
+    for role, codes in (("groups", "groups"), ("time", "time"), ("folds", "blocks")):
+        rows = [fit.design.rows for fit in named.values()]
+        declared = [r for r in rows if getattr(r.encoding.options, role) is not None]
+        if given[role] is None and declared:
+            given[role] = getattr(declared[0].encoding.options, role)
+            first, *others = (getattr(r.outcome, codes) for r in declared)
+            if role != "folds" and not all(np.array_equal(first, other) for other in others):
+                raise LmselError(f"The fits differ in their {role}. Pass {role}= for them all.")
+    return {label: fit.following(**given) for label, fit in named.items()}
 
 
 def _read_criteria(criteria: str | Sequence[str] | None, has_newdata: bool, rule: str) -> list[str]:
@@ -189,8 +204,11 @@ class Compared(Procedure):
 
 
 def _like(design: Design, own: Design) -> Design:
-    """Give a candidate's own design, with the rows and the response of another."""
-    outcome = replace(own.rows.outcome, y=design.rows.outcome.y)
+    """Give a candidate's own design, with the rows, response and study design of another."""
+    shared = {
+        name: getattr(design.rows.outcome, name) for name in ("y", "groups", "time", "blocks")
+    }
+    outcome = replace(own.rows.outcome, **shared)
     rows = replace(own.local, outcome=outcome, chosen=design.local.chosen, pieces=())
     is_whole = np.array_equal(rows.positions, own.local.positions)
     return own.with_rows(rows if is_whole else rows.take(np.arange(rows.nobs)))

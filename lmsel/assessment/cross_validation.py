@@ -160,6 +160,7 @@ def cv_glm(
     loss: MetricLike = "squared",
     folds: Any = None,
     groups: Any = None,
+    time: Any = None,
     stratify: Any = None,
     repeats: int = 1,
     seed: Seed = None,
@@ -181,8 +182,8 @@ def cv_glm(
         responses and predicted means to a loss for each row. The mean uses the fit's weights.
     folds
         In place of `K`: a label for each row, a column's name, or a scikit-learn splitter.
-    groups
-        A column's name or a label for each row. A group's rows stay in one fold.
+    groups, time
+        As for `lm`, and by default the fit's own. Like `folds`, they reach any tuning too.
     stratify
         Labels to balance over the folds, given like `groups`; True means the response. Numbers
         with many values are balanced by quantile.
@@ -209,6 +210,7 @@ def cv_glm(
     """
     check_fit(fit)
     fit = fit.as_searched if check_flag("reselect", reselect) else fit.chosen_by(fit.estimator)
+    fit = fit.following(groups=groups, time=time, folds=folds if fit.selected else None)
     design = fit.design
     if K is not None and folds is not None:
         raise LmselError("Give K or folds, not both.")
@@ -217,7 +219,6 @@ def cv_glm(
         design,
         K=K,
         folds=folds,
-        groups=groups,
         stratify=stratify,
         repeats=repeats,
         seed=seed,
@@ -233,6 +234,7 @@ def cross_validate(
     """Cross-validate the fit's procedure on a scheme of folds."""
     design, procedure = fit.design, fit.procedure
     is_linear = isinstance(procedure, LeastSquares) and design.fixed_span
+    is_linear &= design.rows.outcome.time is None
     if is_linear and isinstance(scheme, DealtFolds) and scheme.K in (None, design.nobs):
         labels = scheme.assign(design)[0]
         if labels.max() == design.nobs - 1:

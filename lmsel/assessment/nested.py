@@ -16,7 +16,7 @@ from lmsel.design.folds import DealtFolds, read_folds
 from lmsel.design.resampling import resample, warn_of_separation
 from lmsel.design.splits import LocalSplit, partition
 from lmsel.display import Displayed, TextTable
-from lmsel.errors import MAX_MAGNITUDE, LmselError, check_count, check_repeats, counted
+from lmsel.errors import MAX_MAGNITUDE, LmselError, check_count, check_repeats, counted, warn
 from lmsel.models.estimate import Estimate
 from lmsel.models.fit import Fit, check_fit
 from lmsel.models.significance import critical_value
@@ -133,21 +133,30 @@ def nested_cv(
     >>> [round(end, -1) for end in result.interval]
     [2630.0, 3370.0]
     """
-    fit = check_fit(fit).as_searched
+    fit = check_fit(fit).as_searched.following(groups=groups)
     design, K = fit.design, check_count("K", K, least=3)
     critical_value(level, math.inf)
     if K > MAX_FOLDS:
         raise LmselError(f"K is past the limit of {MAX_FOLDS}: each repeat takes K^2 / 2 fits.")
-    _ = design.local
-    scheme, measure = (
-        read_folds(design.rows, design, K=K, groups=groups),
-        Metric.of(loss, design, fit.likelihood),
-    )
+    outcome = design.local.outcome
+    if outcome.time is not None:
+        raise LmselError(
+            "nested_cv needs folds that can stand in for each other, and folds in time cannot. Use "
+            "cv_glm, whose fold_errors show how the error varies."
+        )
+    if outcome.blocks is not None and outcome.blocks.max() + 1 < 2 * K:
+        warn(
+            "The folds that tuned this fit are too few to keep whole, so single rows are dealt. If "
+            "rows belong together, pass groups."
+        )
+        fit = fit.following(folds=np.arange(design.table.size))
+        design = fit.design
+    scheme, measure = read_folds(design.rows, design, K=K), Metric.of(loss, design, fit.likelihood)
     assert isinstance(scheme, DealtFolds)
     if (units := scheme.count_units(design)) < 2 * K:
         raise LmselError(
-            f"nested_cv needs two {'rows' if groups is None else 'groups'} in each fold, and "
-            f"there are {units:,} for K = {K}. Use fewer folds."
+            f"nested_cv needs two {'rows' if outcome.groups is None else 'groups'} in each fold, "
+            f"and there are {units:,} for K = {K}. Use fewer folds."
         )
     seeds = draw_seeds(seed, check_repeats("repeats", repeats))
     schemes = [replace(scheme, seed=seed) for seed in seeds]

@@ -22,7 +22,7 @@ from lmsel.dask.table import Partition, PartitionedTable
 from lmsel.design.building import (
     check_mentioned,
     complete_for,
-    design_on,
+    find_rows,
     map_new_rows,
     warn_of_narrowing,
 )
@@ -43,7 +43,7 @@ def read_partitions(data: object) -> Table:
     return PartitionedTable(data)
 
 
-@design_on.register
+@find_rows.register
 def _(table: PartitionedTable, formula: Formula, options: Options) -> Design:
     """Give the design of an expanded formula, after one pass that learns and counts."""
     check_mentioned(formula, table)

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lmsel.dask.checksums import ROW_ORDER, refuse_change
 from lmsel.dask.table import Partition
 from lmsel.design.building import eligible_rows, missing_in, rows_of
+from lmsel.design.labels import values_by_row
 from lmsel.design.rows import LocalRows
 from lmsel.errors import LmselError
 from lmsel.formula.encoding import Applied, Encoding, nodes_in_use
@@ -20,7 +22,7 @@ from lmsel.formula.screening import drop_missing, expression_of
 from lmsel.formula.table import Table
 from lmsel.formula.terms import Formula
 from lmsel.formula.transforms import as_factor
-from lmsel.formula.values import Factor
+from lmsel.formula.values import Factor, level_text
 from lmsel.numerics.arrays import Ints
 
 _FEISTEL_ROUNDS = 4
@@ -79,7 +81,29 @@ class RandomFolds:
         return Factor(ranks % self.K, self.labels(partition.table))
 
 
-type FoldRule = ColumnFolds | RandomFolds
+@dataclass(frozen=True, eq=False)
+class GroupFolds:
+    """Sends each group to the fold that a hash of its label picks, in whatever partitions it is."""
+
+    K: int
+    seed: int
+    options: Options
+    columns: frozenset[str]
+
+    def labels(self, table: Table) -> tuple[str, ...]:
+        return tuple(map(str, range(self.K)))
+
+    def __call__(self, partition: Partition, rows: Ints) -> Factor:
+        table, options = partition.table, self.options
+        codes, groups = pd.factorize(values_by_row(options.groups, "groups", table, options)[rows])
+        if (codes < 0).any():
+            raise LmselError(f"groups is missing in {table.row_name(int(rows[codes.argmin()]))}.")
+        texts = np.array([level_text(group) for group in groups], dtype=object)
+        hashes = pd.util.hash_array(texts, hash_key=f"{self.seed:016x}"[-16:], categorize=False)
+        return Factor((hashes % self.K).astype(np.intp)[codes], self.labels(table))
+
+
+type FoldRule = ColumnFolds | RandomFolds | GroupFolds
 """Gives the fold of each of some rows of a partition."""
 
 

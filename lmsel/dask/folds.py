@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lmsel.dask.filters import ColumnFolds, FoldRows, FoldRule, RandomFolds
+from lmsel.dask.filters import ColumnFolds, FoldRows, FoldRule, GroupFolds, RandomFolds
 from lmsel.dask.lockstep import ask
 from lmsel.dask.rows import Origin, PartitionedRows, Reader
 from lmsel.dask.scan import argument_node, check_row_by_row, scan
@@ -16,11 +16,15 @@ from lmsel.dask.summaries import RowCounts, stack
 from lmsel.dask.table import ByKey, Partition, Request
 from lmsel.design.design import Design
 from lmsel.design.folds import Folds, read_folds
+from lmsel.design.outcome import Outcome
 from lmsel.design.rows import LocalRows, Rows
 from lmsel.design.splits import Split
+from lmsel.design.study import read_study
 from lmsel.errors import LmselError, check_count
 from lmsel.formula.encoding import nodes_in_use
 from lmsel.formula.nodes import Node, names_in
+from lmsel.formula.schema import Options
+from lmsel.formula.screening import expression_of
 from lmsel.formula.table import Table
 from lmsel.numerics.blocks import add_all
 from lmsel.numerics.seeds import Seed, draw_seeds
@@ -58,6 +62,20 @@ def check_fold_count(count: int) -> None:
         )
 
 
+@read_study.register
+def _(rows: PartitionedRows, design: Design, options: Options) -> Outcome:
+    """Labels are read when folds are cut. The outcome only shows that there are groups."""
+    if options.time is not None:
+        raise LmselError(
+            "time needs the rows in memory. With a Dask frame, fit the earlier rows with subset, "
+            "and give the later ones to holdout_error."
+        )
+    if options.groups is None:
+        return rows.outcome
+    argument_node(options.groups, "groups", rows.table, options)
+    return replace(rows.outcome, groups=np.zeros(rows.extremes.encoding.table.size, dtype=np.intp))
+
+
 @read_folds.register
 def _(
     rows: PartitionedRows,
@@ -65,17 +83,18 @@ def _(
     *,
     K: int | None = None,
     folds: Any = None,
-    groups: Any = None,
     stratify: Any = None,
     repeats: int = 1,
     seed: Seed = None,
 ) -> PartitionedFolds:
     repeats = check_count("repeats", repeats)
-    if groups is not None or not (stratify is None or stratify is False):
+    if not (stratify is None or stratify is False):
         raise LmselError(
-            "groups and stratify need the rows in memory. With a Dask frame, name a column or an "
+            "stratify needs the rows in memory. With a Dask frame, name a column or an "
             "expression as the folds, as in folds='customer %% 10'."
         )
+    if folds is None and K is None and rows.outcome.groups is None:
+        folds = rows.encoding.options.folds
     if folds is not None:
         if repeats > 1:
             raise LmselError("folds fixes the splits, so repeats cannot apply.")
@@ -83,8 +102,8 @@ def _(
         return PartitionedFolds(folds)
     if K is None:
         raise LmselError(
-            "Rows of a Dask frame cannot be left out one at a time. Give K, such as K=10; for "
-            "least squares there is also LOOCV(fit)."
+            "Rows of a Dask frame cannot be left out one at a time, nor can groups. Give K, such "
+            "as K=10; for least squares there is also LOOCV(fit)."
         )
     K = check_count("K", K, least=2)
     check_fold_count(K * repeats)
@@ -95,7 +114,7 @@ def _(
 
 @dataclass(frozen=True)
 class PartitionedFolds(Folds[PartitionedSplit]):
-    """Folds by a column, or else `K` random ones for each seed."""
+    """Folds by a column, or else `K` random ones, of rows or of groups, for each seed."""
 
     column: str | None
     K: int = 0
@@ -109,16 +128,23 @@ class PartitionedFolds(Folds[PartitionedSplit]):
         nodes = [formula.variables[text] for text in formula.predictors]
         shared = by_span and design.fixed_span
         relearn = [node for node in nodes if encoding.variable(node).adaptive and not shared]
-        key = self, design.coded, design.intercept, bool(relearn)
+        options = encoding.options
+        key = self, options.groups, options.folds, design.coded, design.intercept, bool(relearn)
         if key not in rows.last_split:
-            rules: list[FoldRule] = [RandomFolds(self.K, s, rows.counts.sizes) for s in self.seeds]
-            if self.column is not None:
-                node = argument_node(self.column, "folds", rows.table, encoding.options)
-                rules = [ColumnFolds(node, encoding.options, frozenset(names_in(node)))]
-            rounds = rows.together(partial(_cut, design, rows, relearn), rules)
+            rounds = rows.together(partial(_cut, design, rows, relearn), self._rules(rows))
             rows.last_split.clear()
             rows.last_split[key] = rounds
         return list(rows.last_split[key])
+
+    def _rules(self, rows: PartitionedRows) -> Sequence[FoldRule]:
+        options = rows.encoding.options
+        if (labels := self.column or options.groups or options.folds) is None:
+            return [RandomFolds(self.K, seed, rows.counts.sizes) for seed in self.seeds]
+        node = argument_node(labels, "folds", rows.table, options)
+        columns = frozenset(names_in(node))
+        if self.column is None and options.groups is not None:
+            return [GroupFolds(self.K, seed, options, columns) for seed in self.seeds]
+        return [ColumnFolds(node, options, columns)]
 
     def absent_levels(
         self, design: Design, splits: Sequence[PartitionedSplit]
@@ -143,6 +169,8 @@ def _cut(
     heads = Table(stack([counts.head for counts, _ in found.values()]))
     if isinstance(rule, ColumnFolds):
         check_row_by_row(rule.node, "folds", heads, rule.options)
+    elif isinstance(rule, GroupFolds):
+        check_row_by_row(expression_of(rule.options.groups, heads), "groups", heads, rule.options)
 
     pieces = {}
     for label in filter(found.__contains__, rule.labels(heads)):

@@ -6,16 +6,16 @@ from functools import singledispatch
 from typing import Any, NoReturn, TypedDict, Unpack
 
 import numpy as np
-import pandas as pd
 
 from lmsel.design.design import Design
 from lmsel.design.outcome import read_outcome
 from lmsel.design.rows import LocalRows, Rows
+from lmsel.design.study import declare
 from lmsel.errors import LmselError, counted, listing, warn
 from lmsel.formula.encoding import Applied, Encoding, nodes_in_use
 from lmsel.formula.expressions import Env
 from lmsel.formula.nodes import Name, Node
-from lmsel.formula.schema import Options, Schema
+from lmsel.formula.schema import Options, Schema, own
 from lmsel.formula.screening import (
     check_factors,
     describe_missing,
@@ -37,15 +37,22 @@ class DataOptions(TypedDict, total=False):
     subset: Any
     contrasts: Any
     env: Mapping[str, Any] | None
+    groups: Any
+    time: Any
 
 
 def build_design(
-    formula: object, data: object, *, needs_response: bool = True, **given: Unpack[DataOptions]
+    formula: object,
+    data: object,
+    *,
+    needs_response: bool = True,
+    folds: Any = None,
+    **given: Unpack[DataOptions],
 ) -> Design:
     """Give the design of a formula on the rows of the data that are complete for it."""
-    options = read_options(**given)
+    options = read_options(folds=folds, **given)
     table = read_table(data, borrowed=not needs_response)  # only a fit outlives the call
-    expanded = read_formula(formula, table.names)
+    expanded = read_formula(formula, options.dot(table.names))
     if needs_response and expanded.response is None:
         raise LmselError(f"The formula needs a response, as in 'y {expanded.text}'.")
     design = design_on(table, expanded, options)
@@ -53,13 +60,11 @@ def build_design(
     return design
 
 
-def read_options(
-    weights: Any = None, subset: Any = None, contrasts: Any = None, env: Any = None
-) -> Options:
+def read_options(env: Any = None, **others: Any) -> Options:
     """Take the user's options, safe from later changes."""
     if env is not None and not isinstance(env, Mapping):
         raise LmselError(f"env must be a dict of constants and functions, not {env!r}.")
-    return Options(_own(weights), _own(subset), _own(contrasts), Env(_own(env or {})))
+    return Options(env=Env(own(env or {})), **own(others))
 
 
 def check_contrasts(contrasts: Any, design: Design) -> None:
@@ -89,19 +94,15 @@ def local_table(data: object, *, borrowed: bool = False) -> Table:
     return table
 
 
-def _own(argument: Any) -> Any:
-    """Copy an argument that the caller could change later."""
-    if argument is None:
-        return None
-    if isinstance(argument, Mapping):
-        return {key: _own(value) for key, value in argument.items()}
-    is_mutable = isinstance(argument, list | np.ndarray | pd.Series | pd.DataFrame)
-    return argument.copy() if is_mutable else argument
+def design_on(table: Table, formula: Formula, options: Options) -> Design:
+    """Give the design of an expanded formula on a table."""
+    design = find_rows(table, formula, options)
+    return declare(design, groups=options.groups, time=options.time, folds=options.folds)
 
 
 @singledispatch
-def design_on(table: Table, formula: Formula, options: Options) -> Design:
-    """Give the design of an expanded formula on a table."""
+def find_rows(table: Table, formula: Formula, options: Options) -> Design:
+    """Give the design on the rows that can be used, before the study design is read."""
     if not table.size:
         raise LmselError("The data has no rows.")
     check_mentioned(formula, table)

@@ -13,11 +13,13 @@ import pandas as pd
 from lmsel.design.design import Design
 from lmsel.design.labels import row_codes
 from lmsel.design.rows import Rows
-from lmsel.design.splits import LocalSplit, Split, lacking, partition, shuffled_ranks
+from lmsel.design.splits import LocalSplit, Split, forward, lacking, partition, shuffled_ranks
 from lmsel.errors import LmselError, check_count, check_repeats, listing, warn
 from lmsel.formula.values import check_cells
-from lmsel.numerics.arrays import Floats, Ints
+from lmsel.numerics.arrays import Ints
 from lmsel.numerics.seeds import Seed, draw_seeds
+
+_FOLDS_IN_TIME = 10
 
 
 class FoldOptions(TypedDict, total=False):
@@ -25,13 +27,15 @@ class FoldOptions(TypedDict, total=False):
 
     K: int | None
     folds: Any
-    groups: Any
     stratify: Any
     seed: Seed
 
 
 class Folds[S: Split](ABC):
-    """A scheme for a table. It suits any of its rows, so a search keeps to it when it is rerun."""
+    """A scheme for a table. It suits any of its rows, so a search keeps to it when it is rerun.
+
+    It takes the study design from the rows that it is asked to split.
+    """
 
     @abstractmethod
     def splits(self, design: Design, *, by_span: bool = False) -> list[list[S]]:
@@ -56,6 +60,11 @@ class Folds[S: Split](ABC):
             warn("A training set holds only one class. Use more folds, or stratify=True.")
 
 
+def is_splitter(folds: Any) -> bool:
+    """Tell one of scikit-learn's splitters from labels."""
+    return hasattr(folds, "split") and not isinstance(folds, str | bytes)
+
+
 @singledispatch
 def read_folds(
     rows: Rows,
@@ -63,7 +72,6 @@ def read_folds(
     *,
     K: int | None = None,
     folds: Any = None,
-    groups: Any = None,
     stratify: Any = None,
     repeats: int = 1,
     seed: Seed = None,
@@ -71,25 +79,27 @@ def read_folds(
     """Read the user's options. `K` of None leaves one row, or one group, out at a time."""
     repeats = check_repeats("repeats", repeats)
     check_cells(design.nobs, repeats)  # each repeat keeps a fold and a prediction for each row
-    is_splitter = hasattr(folds, "split") and not isinstance(folds, str | bytes)
     stratify = design.outcome.y if stratify is True else None if stratify is False else stratify
-    if folds is not None and (
-        repeats > 1 or stratify is not None or (groups is not None and not is_splitter)
-    ):
-        raise LmselError("folds fixes the splits, so repeats, stratify and groups cannot apply.")
-    codes = None if groups is None else row_codes(groups, "groups", design)
-    if is_splitter:
-        return SplitterFolds(folds, codes).anchored(design)
+    outcome, options = rows.outcome, rows.encoding.options
+    if repeats > 1 or stratify is not None:
+        if folds is not None:
+            raise LmselError("folds fixes the splits, so repeats and stratify cannot apply.")
+        if outcome.time is not None and (stratify is not None or outcome.groups is None):
+            raise LmselError("time fixes the splits, so repeats and stratify cannot apply.")
+    elif K is None and folds is None and outcome.time is not None and options.time is None:
+        folds = options.folds  # the splitter that implied the order, with any gap that it leaves
+    if is_splitter(folds):
+        return SplitterFolds(folds).anchored(design)
     scheme = DealtFolds(
         None if K is None or folds is not None else check_count("K", K, least=2),
         draw_seeds(seed, 1)[0],
         repeats,
         None if folds is None else row_codes(folds, "folds", design),
-        codes,
         None if stratify is None else row_codes(stratify, "stratify", design, binned=True),
     )
-    if scheme.K is not None and (units := scheme.count_units(design)) < scheme.K:
-        kind = "rows in use" if groups is None else "groups"
+    is_dealt = scheme.K is not None and outcome.time is None and outcome.blocks is None
+    if is_dealt and (units := scheme.count_units(design)) < (scheme.K or 0):
+        kind = "rows in use" if outcome.groups is None else "groups"
         raise LmselError(f"K = {scheme.K} is more than the {units:,} {kind}.")
     return scheme
 
@@ -111,20 +121,21 @@ class LocalFolds(Folds[LocalSplit]):
 
 @dataclass(frozen=True, eq=False)
 class DealtFolds(LocalFolds):
-    """Folds by given `labels`, or dealt at random. The arrays hold a code by row of the table."""
+    """Folds by given `labels`, in time, or dealt at random. Arrays go by row of the table."""
 
     K: int | None = None
     seed: int = 0
     repeats: int = 1
     labels: Ints | None = None
-    groups: Ints | None = None
     strata: Ints | None = None
 
     def units(self, design: Design) -> Ints | None:
         """Give codes for what must stay together: groups, or copies of one row in a resample."""
-        rows = design.local.chosen
-        if self.groups is not None:
-            return pd.factorize(self.groups[design.local.positions])[0]
+        rows, outcome = design.local.chosen, design.rows.outcome
+        if outcome.groups is not None:
+            return pd.factorize(outcome.groups[design.local.positions])[0]
+        if outcome.blocks is not None and np.ptp(blocks := outcome.blocks[design.local.positions]):
+            return np.unique(blocks, return_inverse=True)[1]
         return None if rows is None or (rows[1:] > rows[:-1]).all() else pd.factorize(rows)[0]
 
     def count_units(self, design: Design) -> int:
@@ -154,7 +165,10 @@ class DealtFolds(LocalFolds):
         return assignments
 
     def splits(self, design: Design, *, by_span: bool = False) -> list[list[LocalSplit]]:
-        return [partition(design, labels) for labels in self.assign(design)]
+        if self.labels is not None or design.rows.outcome.time is None:
+            return [partition(design, labels) for labels in self.assign(design)]
+        random = np.random.default_rng(self.seed)
+        return [forward(design, self.K or _FOLDS_IN_TIME, random) for _ in range(self.repeats)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +176,6 @@ class SplitterFolds(LocalFolds):
     """The folds of a scikit-learn splitter. If it lists row numbers, they count `numbered`."""
 
     splitter: Any
-    groups: Ints | None
     numbered: Ints | None = None
 
     def anchored(self, design: Design) -> SplitterFolds:
@@ -170,14 +183,19 @@ class SplitterFolds(LocalFolds):
         size, positions = design.table.size, design.local.positions
         highest, more = -1, np.resize(np.arange(design.nobs), 2 * size + 10)
         with suppress(LmselError):  # it insists on its own number of rows
-            for pair in self._ask(design.outcome.y[more], positions[more]):
+            for pair in self._ask(design, positions[more]):
                 if (highest := max(highest, *(int(rows.max(initial=0)) for rows in pair))) >= size:
                     return self
         counts_rows_in_use = highest in (-1, design.nobs - 1)
         return replace(self, numbered=positions if counts_rows_in_use else np.arange(size))
 
-    def _ask(self, y: Floats, positions: Ints) -> Iterator[list[Ints]]:
-        groups, numbers = None if self.groups is None else self.groups[positions], np.arange(len(y))
+    def _ask(self, design: Design, positions: Ints) -> Iterator[list[Ints]]:
+        outcome, numbers = design.rows.outcome, np.arange(len(positions))
+        assert outcome.y is not None
+        y, groups = (
+            outcome.y[positions],
+            None if outcome.groups is None else outcome.groups[positions],
+        )
         try:
             for pair in self.splitter.split(np.empty((len(y), 1)), y, groups):
                 yield [numbers[rows] for rows in pair]
@@ -187,10 +205,9 @@ class SplitterFolds(LocalFolds):
     def _pairs(self, design: Design) -> Iterator[Sequence[Ints]]:
         rows, numbered = design.local, self.numbered
         if numbered is None:
-            yield from self._ask(design.outcome.y, rows.positions)
+            yield from self._ask(design, rows.positions)
             return
-        assert rows.outcome.y is not None
-        for pair in self._ask(rows.outcome.y[numbered], numbered):
+        for pair in self._ask(design, numbered):
             found = [np.flatnonzero(np.isin(rows.positions, numbered[part])) for part in pair]
             if len(found[1]):  # else a resample has left the whole fold out
                 yield found

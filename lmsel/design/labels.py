@@ -59,7 +59,9 @@ def values_by_row(value: Any, what: str, table: Table, options: Options) -> Any:
     if isinstance(value, str):
         column = table.exact(value) if value in table else read_per_row(value, what, table, options)
         if isinstance(column, Factor):
-            return pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
+            is_numeric = value in table and not isinstance(table[value], Factor)
+            ordered = column.ordered or is_numeric
+            return pd.Categorical.from_codes(column.codes, pd.Index(column.levels), ordered)
         return numeric_column(column)
     if as_array(value, what).ndim != 1:
         raise LmselError(

@@ -20,6 +20,9 @@ class Outcome:
 
     A two-class response is 1 for the second of its `classes`. Successes and failures become a
     proportion, with the number of `trials` multiplied into the weights.
+
+    The study design is held as codes, which are -1 in rows that are not in use: `groups`, `time` in
+    its order, and the `blocks` of folds that were given at one level, which others keep whole.
     """
 
     y: Floats | None
@@ -27,6 +30,14 @@ class Outcome:
     offset: Floats | None = None
     trials: Floats | None = None
     classes: tuple[str, ...] = ()
+    groups: Ints | None = None
+    time: Ints | None = None
+    blocks: Ints | None = None
+
+    @property
+    def is_exchangeable(self) -> bool:
+        """Whether resampling may take any row apart from any other."""
+        return self.groups is None and self.time is None and self.blocks is None
 
 
 def read_outcome(

@@ -8,6 +8,7 @@ import numpy as np
 
 from lmsel.design.design import Design
 from lmsel.design.rows import LocalRows, Rows
+from lmsel.errors import LmselError
 from lmsel.numerics.arrays import Ints
 
 
@@ -76,6 +77,32 @@ def partition(design: Design, labels: Ints) -> list[LocalSplit]:
         pieces = [rows.at(rows.positions[split.test]) for split in splits]
         for own, split in enumerate(splits):
             split.pieces, split.own = pieces, own
+    return splits
+
+
+def forward(design: Design, K: int, random: np.random.Generator) -> list[LocalSplit]:
+    """Cut the time into K + 1 periods, and test each but the first on those before it.
+
+    With groups, each is tested once: from one of its periods on, by other groups' earlier rows.
+    """
+    rows, outcome = design.local, design.rows.outcome
+    assert outcome.time is not None
+    _, ranks, sizes = np.unique(
+        outcome.time[rows.positions], return_inverse=True, return_counts=True
+    )
+    if len(sizes) > K + 1:  # a time goes whole to the period that holds its middle row
+        ranks = ((np.cumsum(sizes) - sizes / 2) * (K + 1) / rows.nobs).astype(np.intp)[ranks]
+    folds = ranks
+    if outcome.groups is not None:
+        groups, later = outcome.groups[rows.positions], random.permutation(np.flatnonzero(ranks))
+        starts = np.zeros(groups.max() + 1, dtype=np.intp)
+        starts[groups[later]] = ranks[later]
+        folds = starts[groups]
+    pairs = (((folds == k) & (ranks >= k), (folds != k) & (ranks < k)) for k in np.unique(folds))
+    splits = [LocalSplit(rows, *map(np.flatnonzero, pair)) for pair in pairs if pair[1].any()]
+    if not splits:
+        others = "" if outcome.groups is None else " of other groups"
+        raise LmselError(f"No rows can be predicted from earlier rows{others}. Check time.")
     return splits
 
 

@@ -1,12 +1,25 @@
 """What a formula learned from its training rows, as plain data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from lmsel.formula.contrasts import Coding
 from lmsel.formula.expressions import Env, Memory
 from lmsel.formula.terms import CodedTerm, Formula
+
+_PER_ROW = ("weights", "subset", "groups", "time", "folds")
+
+
+def own(argument: Any) -> Any:
+    """Copy an argument that the caller could change later."""
+    if isinstance(argument, Mapping):
+        return {key: own(value) for key, value in argument.items()}
+    is_mutable = isinstance(argument, list | np.ndarray | pd.Series | pd.DataFrame)
+    return argument.copy() if is_mutable else argument
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,16 +30,32 @@ class Options:
     subset: Any = None
     contrasts: Any = None
     env: Env = field(default_factory=Env)
+    groups: Any = None
+    time: Any = None
+    folds: Any = None
+    """Those given to a tuner, which other levels of resampling then follow."""
+
+    def dot(self, columns: tuple[str, ...]) -> tuple[str, ...]:
+        """Give the columns that ``.`` stands for: all but those named for another role."""
+        roles = (self.weights, self.groups, self.time, self.folds)
+        taken = {role.strip("`") for role in roles if isinstance(role, str)}
+        return tuple(name for name in columns if name not in taken) if taken else columns
 
     def contrast_for(self, text: str) -> object:
         if not isinstance(self.contrasts, Mapping):
             return self.contrasts
         return self.contrasts.get(text, self.contrasts.get(text.strip("`")))
 
+    def folds_for(self, columns: tuple[str, ...]) -> Any:
+        """Give the folds, if they are a column that other data has too."""
+        return self.folds if isinstance(self.folds, str) and self.folds in columns else None
+
     def without_rows(self) -> Options:
         """Keep a column's name or an expression, but no array of one value for each row."""
-        weights, subset = (a if isinstance(a, str) else None for a in (self.weights, self.subset))
-        return Options(weights, subset, self.contrasts, self.env)
+        arrays: dict[str, Any] = {
+            name: None for name in _PER_ROW if not isinstance(getattr(self, name), str | None)
+        }
+        return replace(self, **arrays) if arrays else self
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from lmsel.design.design import Design
 from lmsel.design.splits import Split
+from lmsel.design.study import declare
 from lmsel.display import Plotted, TextTable, abridged
 from lmsel.errors import LmselError, check_choice, check_flag, check_optional, counted, warn
 from lmsel.formula.table import Table
@@ -266,6 +267,15 @@ class Fit(Plotted):
         That is this fit, unless rows came back when the search left out a variable with gaps.
         """
         return self.search.on_common_rows or self
+
+    def following(self, **study: Any) -> Self:
+        """Give this fit with other `groups`, `time` or `folds`. None keeps what it has."""
+        if (design := declare(self.design, **study)) is self.design:
+            return self
+        common = self.search.on_common_rows
+        twin = self.chosen_by(self.procedure, on_common_rows=common and common.following(**study))
+        vars(twin).update(design=design)
+        return twin
 
     # What each kind of fit supplies
 

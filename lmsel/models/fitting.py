@@ -39,6 +39,8 @@ def lm(
     *,
     weights: Any = None,
     subset: Any = None,
+    groups: Any = None,
+    time: Any = None,
     contrasts: Any = None,
     env: Mapping[str, Any] | None = None,
 ) -> Fit:
@@ -56,6 +58,11 @@ def lm(
         of zero drops its row.
     subset
         A condition such as ``"age > 40"``, True or False for each row, or row positions from 0.
+    groups
+        A column's name, or a label for each row, that marks the rows of one patient, firm or site.
+        Standard errors are clustered, and all resampling keeps whole groups together.
+    time
+        Numbers or dates, given like `groups`. Each fold is predicted from earlier rows only.
     contrasts
         ``"treatment"``, ``"sum"``, ``"helmert"`` or ``"poly"`` for all factors, or a dict of these
         by factor. A DataFrame with a row for each level gives contrasts of your own.
@@ -76,7 +83,15 @@ def lm(
     Name: coef, dtype: float64
     """
     return fit_formula(
-        _LM, formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
+        _LM,
+        formula,
+        data,
+        weights=weights,
+        subset=subset,
+        groups=groups,
+        time=time,
+        contrasts=contrasts,
+        env=env,
     )
 
 
@@ -87,6 +102,8 @@ def glm(
     *,
     weights: Any = None,
     subset: Any = None,
+    groups: Any = None,
+    time: Any = None,
     contrasts: Any = None,
     env: Mapping[str, Any] | None = None,
 ) -> Fit:
@@ -94,7 +111,7 @@ def glm(
 
     Parameters
     ----------
-    formula, data, weights, subset, contrasts, env
+    formula, data, weights, subset, groups, time, contrasts, env
         As for `lm`. A binomial response is 0 and 1, True and False, two classes,
         ``cbind(successes, failures)``, or proportions with the numbers of trials as weights.
     family
@@ -115,7 +132,15 @@ def glm(
     """
     estimator = estimator_for(as_family(family))
     return fit_formula(
-        estimator, formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
+        estimator,
+        formula,
+        data,
+        weights=weights,
+        subset=subset,
+        groups=groups,
+        time=time,
+        contrasts=contrasts,
+        env=env,
     )
 
 
@@ -164,7 +189,8 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
     data
         Other data. By default, the fit's own, including rows that it had to leave out.
     **options
-        New values for `weights`, `subset`, `contrasts` or `env`. None removes one.
+        New values for `weights`, `subset`, `groups`, `time`, `contrasts` or `env`. None removes
+        one.
 
     Examples
     --------
@@ -177,7 +203,9 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
     table = encoding.table if data is None else read_table(data)
     before, settings = fit.design.formula, vars(encoding.options)
     for option in options:
-        check_choice("An option of update", option, settings)
+        check_choice("An option of update", option, sorted(DataOptions.__optional_keys__))
+    if data is not None:
+        settings = settings | {"folds": encoding.options.folds_for(table.names)}
     changed = read_formula(formula, table.names, before)
     after = changed.with_terms(changed.terms)
     keeps_choice = fit.selected and changed.written is None  # the right side has a dot

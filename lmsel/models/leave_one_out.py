@@ -1,16 +1,19 @@
 """Leave-one-out predictions of a linear smoother, from its residuals and leverages."""
 
 import math
+from functools import partial
 
 import numpy as np
 
-from lmsel.design.folds import DealtFolds
+from lmsel.design.folds import DealtFolds, read_folds
+from lmsel.design.resampling import resample
 from lmsel.design.splits import LocalSplit
 from lmsel.errors import LmselError, NotInMemory
 from lmsel.models.estimate import Estimate
 from lmsel.models.fit import Fit
 from lmsel.numerics.blocks import Block
 from lmsel.progress import tracked
+from lmsel.schedule import Schedule
 
 LEAST_REMAINDER = 1e-5
 """Deletion formulas divide by what a direction keeps of its information. Below this, refit."""
@@ -45,6 +48,8 @@ def leave_one_out_error(fit: Fit, *, quiet: bool = False) -> float:
         )
     if fit.nobs < 2:
         raise LmselError("LOOCV needs at least two rows.")
+    if not fit.design.rows.outcome.is_exchangeable:
+        return _error_of_refits(fit, quiet=quiet)
     design, residuals, leverages = (
         fit.design,
         fit.residual_function("pearson"),
@@ -68,3 +73,19 @@ def leave_one_out_error(fit: Fit, *, quiet: bool = False) -> float:
             shortcut.warn_of_gaps()
         total = float(design.outcome.weights @ (design.outcome.y - shortcut.predictions) ** 2)
     return total / design.total_weight
+
+
+def _error_of_refits(fit: Fit, *, quiet: bool) -> float:
+    """Leave out one group at a time, or predict each period from those before it."""
+    design, scheme = fit.design, read_folds(fit.design.rows, fit.design, seed=0)
+    splits, (_, y, weights, _, _) = scheme.splits(design)[0], design.outcome
+    if not quiet:
+        scheme.warn_of_gaps(design, splits, discrete=False)
+
+    def score(refit: Estimate, split: LocalSplit) -> tuple[float, float]:
+        errors = y[split.test] - refit.predict(design, split.test)
+        return float(weights[split.test] @ errors**2), weights[split.test].sum()
+
+    refit, schedule = partial(fit.estimator.refit, fit), Schedule("Refits", len(splits))
+    total, weight = np.sum(resample(design, splits, refit, score, schedule), axis=0)
+    return float(total / weight)

@@ -56,7 +56,9 @@ def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool 
     if weights is None and not isinstance(options.weights, str | None):
         raise LmselError("The fit's weights were an array. Pass weights for the new rows too.")
     weights = options.weights if weights is None else weights
-    options = replace(options, subset=_population(table, options), weights=weights)
+    options = replace(
+        options.without_rows(), subset=_population(table, options), weights=weights, folds=None
+    )
     with serial_blas:
         design = design_on(table, fit.design.formula.with_terms(chosen_terms(fit)), options)
         check_response(design, fit.likelihood)

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmsel.design.labels import row_codes
 from lmsel.design.resampling import resample
 from lmsel.design.splits import NO_ROWS, LocalSplit, Split
+from lmsel.design.study import resampling_units
 from lmsel.display import Plotted, TextTable
 from lmsel.errors import LmselError, check_choice, check_number, check_repeats, counted
 from lmsel.formula.terms import Term
 from lmsel.models.fit import Fit, check_fit
-from lmsel.numerics.arrays import Ints
 from lmsel.numerics.seeds import Seed, draw_seeds
 from lmsel.schedule import Schedule
 
@@ -103,6 +102,7 @@ def stability(
     method: str = "subsample",
     fraction: float | None = None,
     groups: Any = None,
+    time: Any = None,
     seed: Seed = None,
     n_jobs: int | None = None,
 ) -> Stability:
@@ -120,8 +120,8 @@ def stability(
     fraction
         The size of a resample, as a share of the data. The default is 1 for the bootstrap, and
         otherwise 0.632, the share of rows that a bootstrap sample holds.
-    groups
-        A column's name or a label for each row. Whole groups are drawn.
+    groups, time
+        As for `lm`, and by default the fit's own. Whole groups are drawn, or stretches of time.
     seed, n_jobs
         As for `cv_glm`.
 
@@ -136,16 +136,14 @@ def stability(
     >>> stability(fit, B=20, seed=1).inclusion.to_dict()
     {'bmi': 1.0, 'ltg': 1.0, 'age': 0.0}
     """
-    fit = check_fit(fit).as_searched
+    fit = check_fit(fit).as_searched.following(groups=groups, time=time)
     design, seeds = fit.design, draw_seeds(seed, check_repeats("B", B))
     check_choice("method", method, ("subsample", "bootstrap"))
     replace = method == "bootstrap"
     if fraction is None:
         fraction = 1.0 if replace else 0.632
-    units: Ints = np.arange(design.local.nobs)
-    if groups is not None:
-        units = pd.factorize(row_codes(groups, "groups", design)[design.local.positions])[0]
-    total, noun = int(units.max()) + 1, "rows" if groups is None else "groups"
+    units, noun = resampling_units(design)
+    total = int(units.max()) + 1
     size = round(check_number("fraction", fraction, 0, 1) * total)
     if not 1 < size < total + replace:
         raise LmselError(

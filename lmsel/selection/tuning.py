@@ -88,8 +88,8 @@ def tune(
         if widest.factors or likelihood.takes_trials:
             splits = [*splits for splits in source.splits(widest, by_span=procedure.by_span)]
             source.warn_of_gaps(widest, splits, discrete=likelihood.takes_trials)
-    elif any(folding.get(option) is not None for option in ("folds", "groups", "stratify")):
-        raise LmselError("With a validation frame there are no folds, groups or strata.")
+    elif any(folding.get(option) is not None for option in ("folds", "stratify")):
+        raise LmselError("With a validation frame there are no folds or strata.")
     else:
         source = local_table(validation)
     return Tuned(procedure, given, source, Metric.of(loss, design, likelihood), rule)

@@ -19,7 +19,7 @@ _BY_NAME: dict[str, Callable[..., Fit]] = {
     function.__name__: function
     for function in (lm, glm, step, cv_step, best_subset, lasso, ridge, elastic_net, bridge)
 }
-_OF_THE_START = ("family", "weights", "subset", "contrasts", "env")
+_OF_THE_START = ("family", "weights", "subset", "groups", "time", "contrasts", "env")
 
 
 def run(

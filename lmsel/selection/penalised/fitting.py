@@ -36,7 +36,7 @@ MAX_Q = 50
 MAX_GRID = 10_000
 
 _CRITERIA = ("cv", *SEARCH_CRITERIA, "LOOCV")
-_FOR_VALIDATION = ("folds", "groups", "stratify", "validation", "loss")
+_FOR_VALIDATION = ("folds", "stratify", "validation", "loss")
 # What users of glmnet and scikit-learn will try first.
 _HINTS = {
     "alpha": " For the penalty's size use lam, and for a mix of penalties elastic_net(alpha=).",
@@ -66,7 +66,7 @@ def lasso(formula: object, data: Any, **options: Unpack[PenaltyOptions]) -> Fit:
 
     Parameters
     ----------
-    formula, data, weights, subset, contrasts, env
+    formula, data, weights, subset, groups, time, contrasts, env
         As for `lm`.
     family
         ``"gaussian"`` (the default), or any family of `glm` whose deviance is convex.
@@ -76,7 +76,7 @@ def lasso(formula: object, data: Any, **options: Unpack[PenaltyOptions]) -> Fit:
     criterion
         How to choose: ``"cv"`` (the default), ``"AIC"``, ``"BIC"``, ``"AICc"``, ``"Cp"``,
         ``"GCV"``, or for Gaussian ridge ``"LOOCV"``.
-    K, folds, groups, stratify, seed
+    K, folds, stratify, seed
         The folds, as for `cv_glm`, but `K` is 10 by default. Each fold learns its own scaling.
     validation
         A frame to score the penalties on, in place of folds.
@@ -174,7 +174,7 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
     check_choice("rule", options.get("rule", "min"), CHOICE_RULES)
     building = {key: options.pop(key, None) for key in DataOptions.__optional_keys__}
     with serial_blas:
-        design = build_design(formula, data, **building)
+        design = build_design(formula, data, folds=options.get("folds"), **building)
         check_response(design, family)
         factors = _read_factors(options.pop("penalty_factor", None), design)
         standardize = check_flag("standardize", options.pop("standardize", True))
@@ -191,7 +191,10 @@ def _fit(name: str, alpha: float, q: float, formula: object, data: Any, /, **opt
                 raise LmselError("rule='1se' needs standard errors, and so criterion='cv'.")
             if any(options.get(key) is not None for key in _FOR_VALIDATION):
                 raise LmselError(f"{', '.join(_FOR_VALIDATION)} are for criterion='cv'.")
-            return with_warnings(on_all_rows(BestPenalty(penalised, criterion)(design)))
+            is_refitted = shrinkage.is_linear and not design.rows.outcome.is_exchangeable
+            if not (criterion == "LOOCV" and is_refitted):
+                return with_warnings(on_all_rows(BestPenalty(penalised, criterion)(design)))
+            options |= {"K": None, "seed": 0}  # the closed form leaves out single rows
         fit = tune(penalised, design, family, grid, **options)(design)
         if lams is not None and len(lams) > 1 and fit.lam == lams[-1] > 0:
             warn("The best penalty is the smallest in lam. Add smaller ones, or leave lam out.")

@@ -134,7 +134,7 @@ class PenaltyPath(Path):
         scores = {"df": df, "deviance": deviance} | tabulate(
             self._base, loss, df, ("R2", *TABULATED)
         )
-        if problem.shrinkage.is_linear:
+        if problem.shrinkage.is_linear and self.design.rows.outcome.is_exchangeable:
             scores["LOOCV"] = problem.leave_one_out(self.lams, beta)
         return optima, scores
 

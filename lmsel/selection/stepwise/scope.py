@@ -113,6 +113,8 @@ def read_terms(design: Design, scope: Any) -> Formula:
     text = _text(scope)
     if not model.terms and model.response:
         text = f"{model.response.text} ~ {parse_formula(formula_text(text)).right.text}"
-    formula = read_formula(text, table.names, model if model.terms else None)
+    formula = read_formula(
+        text, design.rows.encoding.options.dot(table.names), model if model.terms else None
+    )
     check_mentioned(formula, table)
     return formula

@@ -142,6 +142,8 @@ def step(
     trace: bool = False,
     enter: float = 0.05,
     remove: float = 0.10,
+    groups: Any = None,
+    time: Any = None,
 ) -> Fit:
     """Choose a model by adding and dropping one term at a time, as R's ``step`` does.
 
@@ -166,6 +168,8 @@ def step(
         Print every step's candidates.
     enter, remove
         For ``"pvalue"``: a term joins below `enter` and leaves above `remove`.
+    groups, time
+        As for `lm`. By default the fit's own.
 
     Returns
     -------
@@ -188,7 +192,7 @@ def step(
         raise LmselError(f"k is the penalty of AIC, and cannot be combined with {criterion!r}.")
     if criterion != "pvalue" and (enter, remove) != (0.05, 0.10):
         raise LmselError("enter and remove apply only with criterion='pvalue'.")
-    fit = check_fit(fit).as_searched
+    fit = check_fit(fit).as_searched.following(groups=groups, time=time)
     search, design = prepare(fit, scope, direction)
     search = replace(
         search,
@@ -210,6 +214,7 @@ def cv_step(
     K: int = 10,
     folds: Any = None,
     groups: Any = None,
+    time: Any = None,
     stratify: Any = None,
     validation: Any = None,
     loss: MetricLike = "squared",
@@ -228,8 +233,8 @@ def cv_step(
     k
         The penalties to try. By default 50, from one that admits no term down to 1; the grid
         grows if the best lies at one of its ends.
-    K, folds, groups, stratify, loss, seed
-        As for `cv_glm`.
+    K, folds, groups, time, stratify, loss, seed
+        As for `cv_glm`. The result keeps `folds`, `groups` and `time`.
     validation
         A frame to score the penalties on, in place of folds.
     rule
@@ -249,7 +254,7 @@ def cv_step(
     >>> fit.terms[:2], len(fit.tuning.table) >= 50
     (['bmi', 'ltg'], True)
     """
-    fit = check_fit(fit).as_searched
+    fit = check_fit(fit).as_searched.following(groups=groups, time=time, folds=folds)
     search, design = prepare(fit, scope, direction)
     fit.likelihood.check_proper()
     given = None
@@ -258,7 +263,7 @@ def cv_step(
         if not len(given):
             raise LmselError("k must hold at least one penalty.")
     search = replace(search, steps=check_count("steps", steps, least=0))
-    folding = {"K": K, "folds": folds, "groups": groups, "stratify": stratify, "seed": seed}
+    folding = {"K": K, "folds": folds, "stratify": stratify, "seed": seed}
     tuned = tune(
         search,
         design,

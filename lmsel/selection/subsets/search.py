@@ -43,6 +43,8 @@ def regsubsets(
     time_limit: float | None = None,
     weights: Any = None,
     subset: Any = None,
+    groups: Any = None,
+    time: Any = None,
     contrasts: Any = None,
     env: Mapping[str, Any] | None = None,
 ) -> Path:
@@ -53,7 +55,7 @@ def regsubsets(
 
     Parameters
     ----------
-    formula, data, weights, subset, contrasts, env
+    formula, data, weights, subset, groups, time, contrasts, env
         As for `lm`. The formula holds every term that may be chosen.
     nvmax
         The largest size, forced terms included. Needed when columns outnumber rows.
@@ -86,7 +88,14 @@ def regsubsets(
         raise LmselError(f"nbest is past the limit of {MAX_NBEST:,}.")
     with serial_blas:
         design = build_design(
-            formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
+            formula,
+            data,
+            weights=weights,
+            subset=subset,
+            groups=groups,
+            time=time,
+            contrasts=contrasts,
+            env=env,
         )
         return replace(EachSize.of(design, family, force_in, nvmax, time_limit), nbest=nbest).path(
             design
@@ -106,7 +115,6 @@ def best_subset(
     time_limit: float | None = None,
     K: int | None = 10,
     folds: Any = None,
-    groups: Any = None,
     stratify: Any = None,
     validation: Any = None,
     loss: MetricLike = "deviance",
@@ -114,6 +122,8 @@ def best_subset(
     seed: Seed = None,
     weights: Any = None,
     subset: Any = None,
+    groups: Any = None,
+    time: Any = None,
     contrasts: Any = None,
     env: Mapping[str, Any] | None = None,
 ) -> Fit:
@@ -121,8 +131,10 @@ def best_subset(
 
     Parameters
     ----------
-    formula, data, nvmax, force_in, family, time_limit, weights, subset, contrasts, env
+    formula, data, nvmax, force_in, family, time_limit
         As for `regsubsets`.
+    weights, subset, groups, time, contrasts, env
+        As for `lm`.
     criterion
         ``"AIC"``, ``"BIC"``, ``"AICc"``, ``"Cp"``, ``"GCV"``; or ``"cv"``, which chooses the size
         by cross-validation and repeats the search in each fold.
@@ -130,7 +142,7 @@ def best_subset(
         The penalty per parameter, in place of AIC's 2 or BIC's log(n).
     sigma2
         The noise variance for Cp. By default that of the model with every term.
-    K, folds, groups, stratify, validation, loss, rule, seed
+    K, folds, stratify, validation, loss, rule, seed
         For ``"cv"``, as for `cv_step`.
 
     Returns
@@ -157,19 +169,25 @@ def best_subset(
             raise LmselError("sigma2 is for criterion='Cp'.")
         settings["sigma2"] = check_number("sigma2", sigma2)
     check_choice("rule", rule, CHOICE_RULES)
-    given = any(option is not None for option in (folds, groups, stratify, validation))
+    given = any(option is not None for option in (folds, stratify, validation))
     if criterion != "cv" and (given or (str(loss), rule) != ("deviance", "min")):
-        raise LmselError(
-            "folds, groups, stratify, validation, loss and rule are for criterion='cv'."
-        )
+        raise LmselError("folds, stratify, validation, loss and rule are for criterion='cv'.")
     with serial_blas:
         design = build_design(
-            formula, data, weights=weights, subset=subset, contrasts=contrasts, env=env
+            formula,
+            data,
+            weights=weights,
+            subset=subset,
+            groups=groups,
+            time=time,
+            contrasts=contrasts,
+            env=env,
+            folds=folds,
         )
         search = EachSize.of(design, family, force_in, nvmax, time_limit)
         if criterion != "cv":
             return with_warnings(on_all_rows(BestSubset(search, criterion, settings)(design)))
-        folding = {"K": K, "folds": folds, "groups": groups, "stratify": stratify, "seed": seed}
+        folding = {"K": K, "folds": folds, "stratify": stratify, "seed": seed}
         likelihood = search.estimator.likelihood
         tuned = tune(
             search, design, likelihood, None, validation=validation, loss=loss, rule=rule, **folding
