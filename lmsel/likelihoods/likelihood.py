@@ -135,8 +135,12 @@ class Likelihood(ABC):
         """Improve its own parameters, given eta as the offset. Give itself once they settle."""
         return self
 
-    def slack(self, fitted: Blocks, change: Floats) -> Floats | float:
-        """Bound what retuning could take off the loss, after new columns change it by so much."""
+    def rivals(self, fitted: Blocks) -> Iterator[Self]:
+        """Yield values of its own parameters from which a fit might climb to a higher peak."""
+        return iter(())
+
+    def slack(self, fitted: Blocks, shifts: Floats, change: Floats) -> Floats | float:
+        """Bound what retuning could gain, once shifts of the coefficients `change` the loss."""
         return np.inf
 
     def excess(self, y: Floats) -> Floats | float:

@@ -74,18 +74,30 @@ def maximise(
     precision: float = FULL_PRECISION,
 ) -> Optimum:
     """Fit columns of full rank, and in turn with them the likelihood's own parameters."""
-    optimum = maximise_at(rows, likelihood, start, precision)
     if not likelihood.estimated:
-        return optimum
+        return maximise_at(rows, likelihood, start, precision)
     with serial_blas, np.errstate(all="ignore"):
-        for _ in range(MAX_ITERATIONS):
-            retuned = likelihood.retuned(fitted_at(rows, optimum.beta))
-            if is_settled := retuned is likelihood:
-                break
-            likelihood, iterations = retuned, optimum.iterations
-            optimum = maximise_at(rows, likelihood, optimum.beta, precision)
-            optimum = optimum._replace(iterations=iterations + optimum.iterations)
-        loss = likelihood.loss(fitted_at(rows, optimum.beta), optimum.deviance)
+        best = _alternate(rows, likelihood, start, precision)
+        for rival in best.likelihood.rivals(fitted_at(rows, best.beta)):
+            other = _alternate(rows, rival, best.beta, precision)
+            if other.converged and other.loss < best.loss * (1 - 1e-10):
+                best = other
+    return best
+
+
+def _alternate(
+    rows: Blocks, likelihood: Likelihood, start: Floats | None, precision: float
+) -> Optimum:
+    """Fit the coefficients and the likelihood's own parameters in turn, up to the nearest peak."""
+    optimum = maximise_at(rows, likelihood, start, precision)
+    for _ in range(MAX_ITERATIONS):
+        retuned = likelihood.retuned(fitted_at(rows, optimum.beta))
+        if is_settled := retuned is likelihood:
+            break
+        likelihood, iterations = retuned, optimum.iterations
+        optimum = maximise_at(rows, likelihood, optimum.beta, precision)
+        optimum = optimum._replace(iterations=iterations + optimum.iterations)
+    loss = likelihood.loss(fitted_at(rows, optimum.beta), optimum.deviance)
     return optimum._replace(retuned_loss=loss, converged=optimum.converged and is_settled)
 
 

@@ -36,5 +36,5 @@ def dual_bounds(rows: Blocks, optimum: Optimum, shifts: Floats, *, adding: bool)
     change = np.where(used <= 1, -cost, -np.inf) if adding else 2 * t * statistic - cost
     change -= _SAFETY * (np.abs(change) + np.sqrt(statistic))
     if likelihood.estimated:
-        change -= likelihood.slack(fitted_at(rows, beta), change)
+        change -= likelihood.slack(fitted_at(rows, beta), shifts, change)
     return np.asarray(optimum.loss + change)
