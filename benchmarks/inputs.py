@@ -103,6 +103,8 @@ def _response(signal: np.ndarray, family: str, rng: np.random.Generator) -> np.n
         return rng.binomial(1, expit(signal / 3)).astype(float)
     if family == "poisson":
         return rng.poisson(np.exp(1 + signal / 6)).astype(float)
+    if family == "negative_binomial":
+        return rng.poisson(rng.gamma(2, np.exp(1 + signal / 6) / 2)).astype(float)
     return rng.gamma(5, np.exp(signal / 6) / 5)
 
 

@@ -28,9 +28,10 @@ from lmsel.likelihoods.families import (
 )
 from lmsel.likelihoods.family import Family
 from lmsel.likelihoods.links import Link
+from lmsel.likelihoods.negative_binomial import negative_binomial
 from lmsel.models.aliasing import alias
 from lmsel.models.fit import Fit, predict
-from lmsel.models.fitting import glm, lm, model_matrix, update
+from lmsel.models.fitting import glm, glm_nb, lm, model_matrix, update
 from lmsel.selection.confirmation import confirm
 from lmsel.selection.penalised.fitting import bridge, elastic_net, lasso, ridge
 from lmsel.selection.stability import stability
@@ -81,6 +82,7 @@ __all__ = [
     "fitted",
     "gaussian",
     "glm",
+    "glm_nb",
     "hatvalues",
     "holdout_error",
     "inverse_gaussian",
@@ -89,6 +91,7 @@ __all__ = [
     "lm",
     "logLik",
     "model_matrix",
+    "negative_binomial",
     "nested_cv",
     "nobs",
     "optimism",

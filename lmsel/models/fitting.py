@@ -25,6 +25,8 @@ from lmsel.formula.syntax import formula_text
 from lmsel.formula.terms import Formula, read_formula
 from lmsel.likelihoods.families import FamilyLike, as_family, gaussian
 from lmsel.likelihoods.likelihood import Likelihood
+from lmsel.likelihoods.links import Link
+from lmsel.likelihoods.negative_binomial import negative_binomial
 from lmsel.models.estimators import estimator_for
 from lmsel.models.fit import Estimator, Fit, Procedure, check_fit, with_warnings
 from lmsel.models.newton import deviance_at
@@ -142,6 +144,34 @@ def glm(
         contrasts=contrasts,
         env=env,
     )
+
+
+def glm_nb(
+    formula: object, data: Any, *, link: str | Link = "log", **options: Unpack[DataOptions]
+) -> Fit:
+    """Fit a negative binomial model, with its shape theta, by maximum likelihood.
+
+    Parameters
+    ----------
+    formula, data, **options
+        As for `lm`.
+    link
+        ``"log"``, ``"sqrt"`` or ``"identity"``.
+
+    Returns
+    -------
+    Fit
+        With `theta` and `theta_se`. Counts with no overdispersion give the Poisson fit, an infinite
+        theta and a warning.
+
+    Examples
+    --------
+    >>> from lmsel import datasets, glm_nb
+    >>> fit = glm_nb("y ~ bmi + ltg", datasets.load("diabetes"))
+    >>> round(fit.theta, 2), round(fit.theta_se, 2)
+    (6.45, 0.45)
+    """
+    return fit_formula(estimator_for(negative_binomial(link=link)), formula, data, **options)
 
 
 def fit_formula(
