@@ -9,7 +9,8 @@ FUNCTIONS = {
 }
 _QUICK = {"K": 3, "B": 2, "draws": 4, "repeats": 1, "seed": 1}
 _PENALTY_OPTIONS = ["family", "lam", "K", "folds", "rule", "penalty_factor", "standardize", "seed"]
-_PASSED_ON = {"summary": ["vcov"], "update": ["weights", "subset", "contrasts", "env"]}
+_DATA_OPTIONS = ["weights", "subset", "contrasts", "env"]
+_PASSED_ON = {"summary": ["vcov"], "update": _DATA_OPTIONS, "glm_nb": _DATA_OPTIONS}
 
 
 def option_names(name):

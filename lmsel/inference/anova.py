@@ -169,8 +169,8 @@ def _check_nested(small: Fit, large: Fit) -> None:
     This asks the numbers and not the formulas, so ``x`` is nested in ``poly(x, 3)``, and
     ``offset(x)`` in ``x``.
     """
-    first, second = (fit.family for fit in (small, large))
-    if (first.scale, first.link, first.quasi) != (second.scale, second.link, second.quasi):
+    first, second = ((f.scale, f.link, f.quasi, f.estimated) for f in (small.family, large.family))
+    if first != second:
         raise LmselError(
             f"anova needs one family and link, not {small.family!r} and {large.family!r}. "
             "Use compare or cv_glm."

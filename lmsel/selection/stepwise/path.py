@@ -124,6 +124,8 @@ class Tracer:
         name = rule.name
         table = pd.DataFrame(rows, columns=["", "Df", "Deviance", name]).set_index("")
         table = table.sort_values(name, kind="stable")
+        if position.likelihood.estimated:  # each model's deviance then has its own scale
+            del table["Deviance"]
         if isinstance(rule, LeastCriterion):  # the search leaves constants out, and only minimises
             value = np.ravel(rule.reported(position))
             sign = -1 if rule.criterion.larger_is_better else 1

@@ -101,6 +101,11 @@ def _table(
         fit = fit.estimator(position.design()).chosen_by(fit.procedure)
     fit.check_testable()
     base, trials, family = options.base, options.trials, fit.likelihood
+    if test == "F" and family.estimated and family.fixed_dispersion:
+        raise LmselError(
+            f"Where {listing(family.estimated)} is estimated, there is no dispersion for an F test "
+            "to divide by. Use test='Chisq'."
+        )
     trials.settle_all()
     deviance = np.append(base.loss, trials.loss)
     rank = np.append(base.rank, trials.rank)
