@@ -76,7 +76,8 @@ class Baseline:
 
     def step_aic(self, loss: Any, edf: Any, *, as_glm: bool) -> Floats:
         """Give the AIC that R's ``step`` prints, which charges `k` for the coefficients alone."""
-        constant = self.constant + 2 * self.likelihood.nuisance_df if as_glm else 0
+        # A glm's dispersion adds 2. Other parameters add nothing, as theta does in MASS.
+        constant = self.constant + 2 * (not self.likelihood.fixed_dispersion) if as_glm else 0
         return np.asarray(self.misfit(loss) + constant + self.k * edf)
 
 
