@@ -65,6 +65,10 @@ class NegativeBinomial(Counts):
         return poisson().scale if self.estimated else super().scale
 
     @cached_property
+    def convex(self) -> bool:  # type: ignore[override]
+        return isinstance(self.link, Log) or super().convex  # spares a trial at each new theta
+
+    @cached_property
     def _size(self) -> float:
         return min(self.theta, _HUGE)
 
