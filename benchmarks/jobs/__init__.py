@@ -2,6 +2,7 @@
 
 from benchmarks.jobs import (
     assessment,
+    families,
     fitting,
     generics,
     interfaces,
@@ -20,6 +21,7 @@ TOPICS = (
     stepwise,
     subsets,
     penalties,
+    families,
     interfaces,
     resources,
 )
