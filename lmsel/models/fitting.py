@@ -118,8 +118,8 @@ def glm(
         ``cbind(successes, failures)``, or proportions with the numbers of trials as weights.
     family
         ``"gaussian"``, ``"binomial"``, ``"poisson"``, ``"Gamma"``, ``"inverse_gaussian"``,
-        ``"quasibinomial"`` or ``"quasipoisson"``; or, for another link, a call such as
-        ``binomial(link="probit")``.
+        ``"negative_binomial"``, ``"quasibinomial"`` or ``"quasipoisson"``; or, for another link, a
+        call such as ``binomial(link="probit")``.
 
     Returns
     -------
