@@ -2,7 +2,19 @@
 
 from lmsel import dask, datasets, pickling, plots  # noqa: F401 (these register themselves)
 from lmsel.assessment.comparison import compare
-from lmsel.assessment.criteria import AIC, BIC, GCV, LOOCV, AICc, Cp, RCp, extractAIC, optimism
+from lmsel.assessment.criteria import (
+    AIC,
+    BIC,
+    GCV,
+    LOOCV,
+    QAIC,
+    AICc,
+    Cp,
+    QAICc,
+    RCp,
+    extractAIC,
+    optimism,
+)
 from lmsel.assessment.cross_validation import cv_glm
 from lmsel.assessment.decomposition import bayes_rate, bias_variance
 from lmsel.assessment.holdout import OSR2, holdout_error
@@ -29,6 +41,8 @@ from lmsel.likelihoods.families import (
 from lmsel.likelihoods.family import Family
 from lmsel.likelihoods.links import Link
 from lmsel.likelihoods.negative_binomial import negative_binomial
+from lmsel.likelihoods.quasi import quasi
+from lmsel.likelihoods.tweedie import tweedie
 from lmsel.models.aliasing import alias
 from lmsel.models.fit import Fit, predict
 from lmsel.models.fitting import glm, glm_nb, lm, model_matrix, update
@@ -47,6 +61,7 @@ __all__ = [
     "GCV",
     "LOOCV",
     "OSR2",
+    "QAIC",
     "AICc",
     "Cp",
     "Family",
@@ -56,6 +71,7 @@ __all__ = [
     "LmselError",
     "LmselWarning",
     "Path",
+    "QAICc",
     "RCp",
     "add1",
     "alias",
@@ -98,6 +114,7 @@ __all__ = [
     "poisson",
     "poly",
     "predict",
+    "quasi",
     "quasibinomial",
     "quasipoisson",
     "regsubsets",
@@ -110,6 +127,7 @@ __all__ = [
     "stability",
     "step",
     "summary",
+    "tweedie",
     "update",
     "vcov",
     "vif",

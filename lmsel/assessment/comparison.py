@@ -60,9 +60,10 @@ def compare(
         rows of that search, if the others share them.
     criteria
         Any of ``"MSE"`` and ``"R2"`` (on the training rows), ``"adjR2"``, ``"Cp"``, ``"RCp"``,
-        ``"GCV"``, ``"LOOCV"``, ``"AIC"``, ``"AICc"``, ``"BIC"``, ``"CV"``, ``"holdout"`` and
-        ``"OSR2"``. The first is the default of ``best()``. If none are given, the usual ones that
-        apply are shown, and ``best()`` goes by the holdout error, or else by CV.
+        ``"GCV"``, ``"LOOCV"``, ``"AIC"``, ``"AICc"``, ``"BIC"``, ``"QAIC"``, ``"QAICc"``,
+        ``"CV"``, ``"holdout"`` and ``"OSR2"``. The first is the default of ``best()``. If none are
+        given, the usual ones that apply are shown, and ``best()`` goes by the holdout error, or
+        else by CV.
     newdata
         Validation rows, for ``"holdout"`` and ``"OSR2"``.
     K, folds, groups, time, stratify, repeats, seed, n_jobs

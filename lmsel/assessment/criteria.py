@@ -6,7 +6,7 @@ from typing import Any, overload
 
 import pandas as pd
 
-from lmsel.errors import LmselError, check_number
+from lmsel.errors import LmselError, check_number, warn
 from lmsel.models.comparability import check_comparable, on_shared_rows
 from lmsel.models.criteria import CRITERIA
 from lmsel.models.fit import Fit, check_fit
@@ -21,7 +21,7 @@ def _information(name: str, fits: Sequence[Fit], **settings: Any) -> Any:
     values = [fit.score(name, **settings) for fit in fits]
     if len(fits) == 1:
         return values[0]
-    columns = {"df": [fit.logLik.df for fit in fits], name: values}
+    columns = {"df": [fit.edf + fit.likelihood.plain.nuisance_df for fit in fits], name: values}
     return pd.DataFrame(columns, index=[fit.label for fit in fits])
 
 
@@ -77,6 +77,54 @@ def AICc(*fits: Fit) -> Any:
     4914.09
     """
     return _information("AICc", fits)
+
+
+def _overdispersion(chat: float) -> float:
+    if check_number("chat", chat, ends=False) < 1:
+        warn(f"chat is {chat:.3g}, which shows no overdispersion, so 1 is used.")
+    return float(chat)
+
+
+@overload
+def QAIC(fit: Fit, /, *, chat: float, k: float = 2) -> float: ...
+@overload
+def QAIC(first: Fit, second: Fit, /, *more: Fit, chat: float, k: float = 2) -> pd.DataFrame: ...
+def QAIC(*fits: Fit, chat: float, k: float = 2) -> Any:
+    """Give `AIC` for overdispersed counts: -2 logLik / chat + k df, as in MuMIn.
+
+    A `quasipoisson` or `quasibinomial` fit has the likelihood of the plain family here.
+
+    Parameters
+    ----------
+    chat
+        The overdispersion, one value for all the fits: as a rule the `dispersion` of the largest
+        quasi fit. Above 1 it counts as a parameter, and below 1 it is taken as 1.
+
+    Examples
+    --------
+    >>> from lmsel import QAIC, datasets, glm
+    >>> fit = glm("y ~ bmi + ltg", datasets.load("diabetes"), "quasipoisson")
+    >>> round(QAIC(fit, chat=fit.dispersion), 1)
+    584.8
+    """
+    return _information("QAIC", fits, sigma2=_overdispersion(chat), k=check_number("k", k))
+
+
+@overload
+def QAICc(fit: Fit, /, *, chat: float) -> float: ...
+@overload
+def QAICc(first: Fit, second: Fit, /, *more: Fit, chat: float) -> pd.DataFrame: ...
+def QAICc(*fits: Fit, chat: float) -> Any:
+    """Give `QAIC` with the correction for few rows that `AICc` makes.
+
+    Examples
+    --------
+    >>> from lmsel import QAICc, datasets, glm
+    >>> fit = glm("y ~ bmi + ltg", datasets.load("diabetes"), "quasipoisson")
+    >>> round(QAICc(fit, chat=fit.dispersion), 1)
+    584.9
+    """
+    return _information("QAICc", fits, sigma2=_overdispersion(chat))
 
 
 def extractAIC(fit: Fit, k: float = 2) -> tuple[float, float]:
@@ -201,6 +249,8 @@ def scorer_among(
     if name in _FROM_ROWS:
         return _FROM_ROWS[name]
     largest = max(fits, key=lambda fit: (fit.reference_df > 0, fit.edf))
+    if name in CRITERIA and CRITERIA[name].by_chat:
+        CRITERIA[name].check(largest.baseline())
     if name in ("Cp", "RCp"):
         return lambda fit: (Cp if name == "Cp" else RCp)(fit, _variance(largest, sigma2))
     return lambda fit: fit.score(name, largest)

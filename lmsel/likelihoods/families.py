@@ -227,11 +227,26 @@ class QuasiBinomial(Binomial):
 
     quasi = True
 
+    @property
+    def plain(self) -> Likelihood:
+        return Binomial(self.link)
+
 
 class QuasiPoisson(Poisson):
     """The Poisson mean and variance, with an estimated dispersion."""
 
     quasi = True
+
+    @property
+    def plain(self) -> Likelihood:
+        return _Amounts(self.link)
+
+
+class _Amounts(Poisson):
+    """The Poisson likelihood, continued to the fractions that a quasi family takes."""
+
+    def log_factorial(self, y: Floats) -> Floats:
+        return special.gammaln(y + 1)
 
 
 class GammaFamily(PowerVariance):

@@ -10,7 +10,7 @@ import numpy as np
 
 from lmsel.errors import LmselError, check_choice
 from lmsel.likelihoods.likelihood import Derivatives, Likelihood, Observations
-from lmsel.likelihoods.links import LINKS, Link, Log, Power
+from lmsel.likelihoods.links import LINKS, Link, Log, Power, Sigmoid
 from lmsel.numerics.arrays import Bools, Floats
 from lmsel.numerics.blocks import Block, Blocks, View
 
@@ -126,7 +126,8 @@ class Family(Likelihood):
     def _ends(self) -> dict[float, float]:
         """The eta at each end of the range of means."""
         with np.errstate(all="ignore"):
-            etas = self.link.apply(np.array(self.mean_range))
+            reach = (0, 1) if isinstance(self.link, Sigmoid) else (None, None)
+            etas = self.link.apply(np.clip(self.mean_range, *reach))
         return dict(zip(self.mean_range, etas.tolist(), strict=True))
 
     @cached_property
@@ -150,6 +151,7 @@ class Family(Likelihood):
     @cached_property
     def _trial_means(self) -> Floats:
         low, high = np.clip(self.mean_range, 0, None)
+        high = min(high, 1) if isinstance(self.link, Sigmoid) else high
         odds = np.geomspace(1e-4, 1e4, 17)
         return np.asarray(low + (odds if math.isinf(high) else (high - low) * odds / (1 + odds)))
 

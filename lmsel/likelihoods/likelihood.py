@@ -155,6 +155,11 @@ class Likelihood(ABC):
         """Give the loss of a fit with this deviance. It is positive, and `misfit` rises with it."""
         return deviance + fitted.total(lambda b: float(np.sum(b.weights * self.excess(b.y))))
 
+    @property
+    def plain(self) -> Likelihood:
+        """The likelihood that QAIC takes: for overdispersed counts, that of the plain family."""
+        return self
+
     def report(self, fitted: Blocks) -> dict[str, float]:
         """Give results that become attributes of the fit, and lines of its summary."""
         return {}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from lmsel.errors import check_choice, check_number
 from lmsel.numerics.arrays import Floats
 
 _LEAST_TAIL = 1e-30  # smaller normal tails need functions that take five times as long
@@ -214,3 +215,14 @@ LINKS = {
     link.name: link
     for link in (Log(), Logit(), Probit(), Cauchit(), Cloglog(), *map(Power, (1, -1, 0.5, -2)))
 }
+
+
+def power_link(option: str, choice: float | str | Link) -> Link:
+    """Read a link that may be given as a power of the mean, where 0 stands for the logarithm."""
+    if isinstance(choice, Link):
+        return choice
+    if isinstance(choice, str):
+        check_choice(option, choice, LINKS)
+        return LINKS[choice]
+    power = check_number(option, choice, -10, 10)
+    return Power(power) if power else Log()

@@ -41,7 +41,7 @@ def check_comparable(fits: Sequence[Fit], *, by_likelihood: bool = False) -> Non
             )
         if not same.rows:
             raise LmselError(f"{pair} use different rows, so they cannot be compared.")
-        if by_likelihood and fit.family.discrete != first.family.discrete:
+        if by_likelihood and not _share_masses(first, fit):
             raise LmselError(
                 f"{pair} give a probability and a density for the response, so their likelihoods "
                 "cannot be compared. Use cv_glm with one loss."
@@ -52,6 +52,15 @@ def check_comparable(fits: Sequence[Fit], *, by_likelihood: bool = False) -> Non
         )
         if not is_modelled and not same.weights:
             raise LmselError(f"{pair} have different weights, so they cannot be compared.")
+
+
+def _share_masses(first: Fit, second: Fit) -> bool:
+    """Tell whether two families give a probability, and not a density, to the same rows."""
+    one, other = first.family, second.family
+    if one.discrete or other.discrete or one.closed == other.closed:
+        return one.discrete == other.discrete
+    is_inside = (one if one.closed else other).is_valid
+    return not first.design.with_terms(()).total(lambda block: int((~is_inside(block.y)).sum()))
 
 
 class _Agreement(NamedTuple):

@@ -7,7 +7,7 @@ total weight, which makes them comparable with `cv_glm`.
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -38,7 +38,8 @@ class Baseline:
     """What the candidates on one set of rows share.
 
     The noise is that of the `largest`, since each model's own would favour the overfitted, unless
-    `sigma2` gives it. `k` is AIC's penalty; a column of several gives a row of scores for each.
+    `sigma2` gives it. `k` is the penalty of AIC and Cp; a column of several gives a row of
+    scores for each.
     """
 
     design: Design
@@ -54,6 +55,17 @@ class Baseline:
         if self.sigma2 is not None:
             return self.sigma2
         return 1.0 if self.likelihood.fixed_dispersion else self.largest().dispersion
+
+    @cached_property
+    def chat(self) -> float:
+        """The overdispersion. As in MuMIn, it is never below 1."""
+        chat = self.largest().pearson_dispersion if self.sigma2 is None else self.sigma2
+        return float(np.maximum(chat, 1))
+
+    @cached_property
+    def plain(self) -> Baseline:
+        """The same, with a likelihood even for overdispersed counts."""
+        return replace(self, likelihood=self.likelihood.plain)
 
     @cached_property
     def null_deviance(self) -> float:
@@ -89,9 +101,12 @@ class Criterion:
     formula: Callable[[Baseline, Any, Any], Any]
     by_likelihood: bool = False
     larger_is_better: bool = False
+    by_chat: bool = False
+    """Whether it divides the plain family's likelihood by the overdispersion."""
 
     def __call__(self, base: Baseline, loss: Any, edf: Any) -> Floats:
         """Give the values to report."""
+        base = base.plain if self.by_chat else base
         if self.by_likelihood:  # a fit that interpolates has an unbounded density
             is_proper = (edf < base.design.nobs) | base.likelihood.fixed_dispersion
             loss = np.where(is_proper, base.misfit(loss) + base.constant, np.nan)
@@ -99,15 +114,23 @@ class Criterion:
 
     def cost(self, base: Baseline, loss: Any, edf: Any) -> Floats:
         """Give values for a search to minimise, which differ from those by a constant or a sign."""
+        base = base.plain if self.by_chat else base
         values = self.formula(base, base.misfit(loss) if self.by_likelihood else loss, edf)
         return np.asarray(-values if self.larger_is_better else values)
 
     def objection(self, likelihood: Likelihood) -> str | None:
         """Say why, if so, it cannot choose among models with this likelihood."""
-        if self.by_likelihood and likelihood.quasi:
+        is_counted = likelihood.discrete and not likelihood.plain.quasi
+        if self.by_chat and not is_counted:
+            return (
+                f"{self.name} is for overdispersed counts and proportions, not {likelihood!r}. "
+                f"Choose by {'Cp' if likelihood.quasi else 'AIC'}, or by cross-validation."
+            )
+        if self.by_likelihood and likelihood.quasi and not self.by_chat:
             return (
                 f"The {likelihood.name} family has no likelihood, and so no {self.name}. Choose by "
-                "another criterion, such as 'Cp', or by cross-validation."
+                f"another criterion, such as '{'QAIC' if is_counted else 'Cp'}', or by "
+                "cross-validation."
             )
         if likelihood.estimated and not self.by_likelihood:
             return (
@@ -124,6 +147,11 @@ class Criterion:
             raise LmselError(
                 "Cp takes its variance from the largest model, but that has as many coefficients "
                 "as rows. Give sigma2 where it is an option, or use 'AICc' or cross-validation."
+            )
+        if self.by_chat and math.isnan(base.plain.chat):
+            raise LmselError(
+                f"{self.name} takes chat from the largest model, but that has as many coefficients "
+                "as rows. Offer fewer terms, or use cross-validation."
             )
 
 
@@ -142,8 +170,16 @@ def _aicc(base: Baseline, misfit: Any, edf: Any) -> Any:
     return np.where(spare > 0, misfit + charge, np.inf)
 
 
+def _qaic(base: Baseline, misfit: Any, edf: Any) -> Any:
+    return _aic(base, misfit / base.chat, edf + (base.chat > 1))  # chat counts as a parameter
+
+
+def _qaicc(base: Baseline, misfit: Any, edf: Any) -> Any:
+    return _aicc(base, misfit / base.chat, edf + (base.chat > 1))
+
+
 def _cp(base: Baseline, deviance: Any, edf: Any) -> Any:
-    return (deviance + 2 * base.dispersion * edf) / base.design.total_weight
+    return (deviance + base.k * base.dispersion * edf) / base.design.total_weight
 
 
 def _rcp(base: Baseline, deviance: Any, edf: Any) -> Any:
@@ -174,6 +210,8 @@ CRITERIA = {
         Criterion("AIC", _aic, by_likelihood=True),
         Criterion("BIC", _bic, by_likelihood=True),
         Criterion("AICc", _aicc, by_likelihood=True),
+        Criterion("QAIC", _qaic, by_likelihood=True, by_chat=True),
+        Criterion("QAICc", _qaicc, by_likelihood=True, by_chat=True),
         Criterion("Cp", _cp),
         Criterion("RCp", _rcp),
         Criterion("GCV", _gcv),

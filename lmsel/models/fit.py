@@ -489,9 +489,12 @@ class Fit(Plotted):
 
     def score(self, name: str, largest: Fit | None = None, **settings: Any) -> float:
         """Give one of the `CRITERIA`."""
-        criterion = CRITERIA[name]
+        criterion, base = CRITERIA[name], self.baseline(largest, **settings)
+        if criterion.by_chat:
+            base.plain.likelihood.check_proper()
+            return float(criterion(base, self.optimum.loss, self.edf))
         value = -2 * self.logLik if criterion.by_likelihood else self.deviance
-        return float(criterion.formula(self.baseline(largest, **settings), value, self.edf))
+        return float(criterion.formula(base, value, self.edf))
 
     # One value for each row
 

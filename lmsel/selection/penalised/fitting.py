@@ -75,7 +75,7 @@ def lasso(formula: object, data: Any, **options: Unpack[PenaltyOptions]) -> Fit:
         default from 100 values, which are extended if the best is at an end.
     criterion
         How to choose: ``"cv"`` (the default), ``"AIC"``, ``"BIC"``, ``"AICc"``, ``"Cp"``,
-        ``"GCV"``, or for Gaussian ridge ``"LOOCV"``.
+        ``"QAIC"``, ``"QAICc"``, ``"GCV"``, or for Gaussian ridge ``"LOOCV"``.
     K, folds, stratify, seed
         The folds, as for `cv_glm`, but `K` is 10 by default. Each fold learns its own scaling.
     validation

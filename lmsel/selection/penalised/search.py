@@ -12,7 +12,7 @@ from lmsel.assessment.path import Path
 from lmsel.design.design import Design
 from lmsel.errors import LmselError
 from lmsel.likelihoods.likelihood import Likelihood
-from lmsel.models.criteria import TABULATED, Baseline, tabulate
+from lmsel.models.criteria import CRITERIA, SEARCH_CRITERIA, TABULATED, Baseline, tabulate
 from lmsel.models.estimate import Estimate
 from lmsel.models.estimators import estimator_for
 from lmsel.models.fit import Estimator, Fit, Procedure
@@ -174,7 +174,12 @@ class PenaltyPath(Path):
                 f"With as many columns as rows the fit can interpolate, so {criterion} has no "
                 "estimate of the noise to go by. Use cross-validation, or criterion='AICc'."
             )
-        found = self._scored[1].get(criterion)
+        optima, scores = self._scored
+        if criterion in SEARCH_CRITERIA and criterion not in TABULATED:
+            CRITERIA[criterion].check(self._base)
+            loss = np.array([optimum.loss for optimum in optima])
+            return CRITERIA[criterion](self._base, loss, scores["df"])
+        found = scores.get(criterion)
         return super().scores(criterion) if found is None else found.copy()
 
     def _fit_at(self, position: int) -> Fit:

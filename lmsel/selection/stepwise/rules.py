@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -102,12 +103,18 @@ class LeastCriterion(Minimise):
         self.name, self.criterion, self.variants = name, CRITERIA[name], len(k)
         self.base = position.estimator.baseline(position.pool.design, k=k[:, None])
         self._is_glm = position.estimator.as_glm
-        self._holds = self.criterion.by_likelihood and position.likelihood.holds_dispersion
+        is_scaled = self.criterion.by_likelihood and not self.criterion.by_chat
+        self._holds = is_scaled and position.likelihood.holds_dispersion
         self._dispersion = 1.0
 
     def misfit(self, loss: Any) -> Floats:
         """Give -2 logLik of neighbours, but for a constant."""
         return np.asarray(loss / self._dispersion) if self._holds else self.base.misfit(loss)
+
+    def charge(self) -> float:
+        """Give what one coefficient adds to AIC or Cp for each unit of `k`."""
+        costs = self.criterion.formula(replace(self.base, k=1), 0, np.arange(2))
+        return float(costs[1] - costs[0]) or 1.0
 
     def _costs(self, loss: Any, rank: Any, variants: Ints) -> Floats:
         if self._holds:

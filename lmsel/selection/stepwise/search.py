@@ -80,7 +80,7 @@ class Stepwise(Tunable):
             and (columns := scorer.design.layout.find(chosen.layout)) is not None
         ):
             start = scorer.optimum().beta[columns]
-        is_penalised = name in CRITERIA and CRITERIA[name].by_likelihood
+        is_penalised = name == "Cp" or (name in CRITERIA and CRITERIA[name].by_likelihood)
         return self.estimator(chosen, start).chosen_by(
             self, path=path, k=k if is_penalised else None
         )
@@ -88,7 +88,9 @@ class Stepwise(Tunable):
     def grid(self, design: Design) -> Floats:
         """Start from a penalty that no term can pay."""
         position = self.start(design)
-        rule = LeastCriterion("AIC", position, np.zeros(1))
+        rule = LeastCriterion(self.criterion, position, np.zeros(1))
+        rule.criterion.check(rule.base)
+        charge = rule.charge()
         stay, worths = rule.standing(position, position.scorer, ONLY)[0][0], [math.log(design.nobs)]
         for adding in (True, False):
             if position.scope.forward if adding else position.scope.backward:
@@ -96,7 +98,9 @@ class Stepwise(Tunable):
                 options = position.neighbours(places, adding=adding)
                 options.trials.settle_all()
                 df = np.maximum(np.abs(options.trials.rank - position.rank), 1)
-                worths += (np.abs(rule.scores(position, options, ONLY)[0] - stay) / df).tolist()
+                worths += (
+                    np.abs(rule.scores(position, options, ONLY)[0] - stay) / (charge * df)
+                ).tolist()
         return np.geomspace(max(1.1 * max(worths), 4.0), _FIRST_FLOOR, _GRID_SIZE)
 
     def extended(self, design: Design, grid: Floats, position: int) -> Floats | None:
@@ -113,7 +117,7 @@ class Stepwise(Tunable):
     def trace(self, design: Design, grid: Floats) -> Estimate:
         position = self.start(design)
         optima: dict[int, Optimum] = {}
-        for ending in walk(position, LeastCriterion("AIC", position, grid), self.steps):
+        for ending in walk(position, LeastCriterion(self.criterion, position, grid), self.steps):
             optima |= dict.fromkeys(
                 ending.variants.tolist(), ending.position.scorer.optimum(precise=True)
             )
@@ -161,7 +165,7 @@ def step(
         The penalty per coefficient of ``"AIC"``.
     criterion
         ``"AIC"`` (the default), ``"BIC"``, ``"AICc"``, ``"Cp"``, ``"GCV"``, ``"LOOCV"``,
-        ``"adjR2"`` or ``"pvalue"``.
+        ``"QAIC"``, ``"QAICc"``, ``"adjR2"`` or ``"pvalue"``.
     steps
         The most moves to make.
     trace
@@ -224,7 +228,8 @@ def cv_step(
 ) -> Fit:
     """Search stepwise with the penalty per coefficient tuned, then refit on all the rows.
 
-    The criterion is n log(SSE / n) + k m for m coefficients; for a glm, that of `step`.
+    The criterion is n log(SSE / n) + k m for m coefficients; for a glm, that of `step`. For a quasi
+    family it is deviance / dispersion + k m, at the dispersion of the largest model.
 
     Parameters
     ----------
@@ -256,13 +261,13 @@ def cv_step(
     """
     fit = check_fit(fit).as_searched.following(groups=groups, time=time, folds=folds)
     search, design = prepare(fit, scope, direction)
-    fit.likelihood.check_proper()
     given = None
     if k is not None:
         given = np.unique([check_number("k", value) for value in np.array(k, object).flat])[::-1]
         if not len(given):
             raise LmselError("k must hold at least one penalty.")
-    search = replace(search, steps=check_count("steps", steps, least=0))
+    criterion = "Cp" if fit.likelihood.quasi else "AIC"
+    search = replace(search, criterion=criterion, steps=check_count("steps", steps, least=0))
     folding = {"K": K, "folds": folds, "stratify": stratify, "seed": seed}
     tuned = tune(
         search,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmsel.assessment.path import Path
-from lmsel.models.criteria import TABULATED, Baseline, tabulate
+from lmsel.models.criteria import CRITERIA, SEARCH_CRITERIA, TABULATED, Baseline, tabulate
 from lmsel.models.fit import Fit, Procedure
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.subsets.search import SearchResult
@@ -36,6 +36,13 @@ class SubsetPath(Path):
         return min(
             self.rows, key=lambda row: (len(row[0].terms) > size, abs(len(row[0].terms) - size))
         )
+
+    def scores(self, criterion: str) -> Floats:
+        if criterion in SEARCH_CRITERIA and criterion not in self._table:
+            # The largest model is that of the formula, which nvmax can keep out of the table.
+            CRITERIA[criterion].check(self.base)
+            return CRITERIA[criterion](self.base, *self._table[["rss", "df"]].to_numpy().T)
+        return super().scores(criterion)
 
     def _scores(self, loss: Floats, rank: Ints) -> dict[str, Floats]:
         return tabulate(self.base, loss, rank, ("R2", "adjR2", *TABULATED))

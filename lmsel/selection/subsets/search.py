@@ -136,8 +136,8 @@ def best_subset(
     weights, subset, groups, time, contrasts, env
         As for `lm`.
     criterion
-        ``"AIC"``, ``"BIC"``, ``"AICc"``, ``"Cp"``, ``"GCV"``; or ``"cv"``, which chooses the size
-        by cross-validation and repeats the search in each fold.
+        ``"AIC"``, ``"BIC"``, ``"AICc"``, ``"Cp"``, ``"GCV"``, ``"QAIC"``, ``"QAICc"``; or
+        ``"cv"``, which chooses the size by cross-validation and repeats the search in each fold.
     k
         The penalty per parameter, in place of AIC's 2 or BIC's log(n).
     sigma2
