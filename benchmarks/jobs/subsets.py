@@ -14,7 +14,7 @@ LEAPS = "regsubsets(y ~ ., {}, nvmax = 99, really.big = TRUE)$ress"
 
 
 def rss_by_size(d):
-    table = lmsel.regsubsets("y ~ .", d).table
+    table = lmsel.regsubsets("y ~ .", d, time_limit=np.inf).table
     return table["rss"][table["size"] > 0]
 
 
@@ -29,7 +29,7 @@ def all_sizes_job(name, data, target=2):
 
 
 def whole_terms(d):
-    path = lmsel.regsubsets("y ~ .", d)
+    path = lmsel.regsubsets("y ~ .", d, time_limit=np.inf)
     fits = [path.model(row) for row in path.table.index]
     return [fit.rank for fit in fits], [fit.deviance for fit in fits]
 
@@ -44,7 +44,7 @@ def within_leaps_bound(ours, theirs, _):
 
 
 def proved_bic(d):
-    fit = lmsel.best_subset("y ~ .", d, criterion="BIC")
+    fit = lmsel.best_subset("y ~ .", d, criterion="BIC", time_limit=np.inf)
     return fit.optimal, fit.rank, fit.deviance
 
 

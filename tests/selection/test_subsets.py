@@ -31,6 +31,7 @@ from lmsel.design.rows import LocalRows
 from lmsel.likelihoods.families import gaussian
 from lmsel.models.estimators import estimator_for
 from lmsel.numerics.subsets import dive
+from lmsel.numerics.subsets.search import Limit
 from lmsel.selection.subsets.problem import SubsetProblem
 from tests.reference import load_reference
 
@@ -131,17 +132,17 @@ def test_threads_do_not_change_the_search(monkeypatch):
         with threadpool_limits(threads):
             outcomes.append(problem.best_of_each_size(nbest=2))
     assert outcomes[0] == outcomes[1] == outcomes[2]
-    assert outcomes[0].steps > 32
+    assert outcomes[0].work > 32 * 2**18
 
 
-@pytest.mark.parametrize("max_steps", [0, 1, 5, 20])
-def test_gaps_of_an_unfinished_search_are_valid(max_steps, monkeypatch):
+@pytest.mark.parametrize("work", [0, 2e6, 1e7, 3e7])
+def test_gaps_of_an_unfinished_search_are_valid(work, monkeypatch):
     problem = SubsetProblem(
         build_design("y ~ .", simulate(60, 30, true=0)), estimator_for(gaussian())
     )
     truth = np.array([model.loss for model in problem.best_of_each_size().models])
     monkeypatch.setattr(dive, "WORK_PER_STEP", 2**16)
-    models, gaps, _ = problem.best_of_each_size(max_steps=max_steps)
+    models, gaps, _ = problem.best_of_each_size(limit=Limit(work=work))
     losses = np.array([model.loss for model in models])
     assert max(gaps) > 0
     assert (losses - gaps <= truth * (1 + 1e-12)).all()

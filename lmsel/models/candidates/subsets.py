@@ -28,8 +28,6 @@ _CELLS_FOR_THREADS = 100_000
 class SubsetLoss:
     """The loss of the subsets in a space."""
 
-    few_steps = 2_000
-
     def __init__(self, space: Space, pool: Design, likelihood: Likelihood) -> None:
         self.space, self.pool, self.likelihood = space, pool, likelihood
         least = space.basis(space.columns_of(space.forced))
@@ -54,6 +52,10 @@ class SubsetLoss:
         if not self.space.is_viable(Subtree(terms, frozenset(), 0.0, len(basis))):
             return None
         return Subset(terms, self.fit(self.rows(basis)).loss, len(basis))
+
+    def work(self, terms: TermSet) -> float:
+        width = len(self.space.columns_of(terms))
+        return 1e7 + self.pool.nobs * (2_000 + 100 * width + 2 * width**2)
 
     def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[TermSet]:
         """Search the least-squares problem that approximates the deviance at the forced terms."""
@@ -97,10 +99,11 @@ class _Unfitted:
         rows = objective.rows(basis)
         optimum = objective.fit(rows, None if self.start is None else self.start[basis])
         largest = Subtree(terms, frozenset(), node.loss, len(basis))
-        step = Expansion()
+        step = Expansion(work=2 * objective.work(terms))  # a fit, and the bounds of its parts
         if space.is_viable(largest):
             doubtful = [] if optimum.converged else [largest]
-            step = Expansion(models=[Subset(terms, optimum.loss, len(basis))], doubtful=doubtful)
+            model = Subset(terms, optimum.loss, len(basis))
+            step = step._replace(models=[model], doubtful=doubtful)
         if optimum.converged:
             node = node._replace(loss=max(node.loss, optimum.loss * _SHADE - board.exact))
         if not (node.free and board.admits(node)):

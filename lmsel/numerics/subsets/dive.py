@@ -157,7 +157,7 @@ class Dive:
         if board.by_rank and not self._tree.bounded:
             np.maximum(limit, 0.0, out=limit)
         cursor[kernel.FOUND] = 0
-        reason, visited = kernel.explore(
+        reason, visited, work = kernel.explore(
             self._tree, self._inverse, self._gram, walk, limit, WORK_PER_STEP
         )
 
@@ -183,4 +183,4 @@ class Dive:
             jobs.append(self._give_away(walk.pending[cursor[kernel.BOTTOM]]))
             cursor[kernel.BOTTOM] += 1
         paused = self if cursor[kernel.TOP] > cursor[kernel.BOTTOM] else None
-        return Expansion(jobs, paused, candidates, visited=visited)
+        return Expansion(jobs, paused, candidates, visited=visited, work=work)

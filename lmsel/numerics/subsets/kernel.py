@@ -216,11 +216,11 @@ def _least_size(
 @kernel
 def explore(
     tree: Tree, inverse: Cholesky, gram: Cholesky, walk: Walk, limit: Floats, budget: int
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Search on for about `budget` multiplications, for models whose RSS is within `limit[size]`.
 
-    Gives the reason for returning and the nodes visited. After SINGULAR the last pending node has
-    dependent fixed columns, and the caller must take it away.
+    Gives the reason for returning, the nodes visited and the work done. After SINGULAR the last
+    pending node has dependent fixed columns, and the caller must take it away.
     """
     start, weight = tree.start, tree.weight
     cursor, pending, trail, status, free_weight = walk[:5]
@@ -317,7 +317,7 @@ def explore(
                         n_fixed += 1
                 spare -= decided - before
     cursor[TOP], cursor[TRAIL], cursor[FACTORED] = top, decided, factored
-    return reason, nodes
+    return reason, nodes, work
 
 
 def new_walk(tree: Tree, levels: int, spare: int, nbest: int) -> Walk:

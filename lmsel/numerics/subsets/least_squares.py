@@ -31,6 +31,8 @@ from lmsel.numerics.triangle import NOISE, Triangle, householder, invert, length
 FEW_TERMS = 48
 # Enumerating this many subsets takes about as long as setting up one node.
 SUBSETS_PER_NODE = 20_000
+# And so does this many fits of its largest model.
+FITS_PER_NODE = 8
 # A node is split if the allowance for rounding would be more than this share of what it blurs.
 BLUR = 1e-4
 # Turns an RSS from one orthogonal factorisation into a lower bound on that from another.
@@ -39,8 +41,6 @@ SHADE = 1 - 1e-9
 
 class SumOfSquares:
     """The residual sum of squares of the subsets in a space."""
-
-    few_steps = 200
 
     def __init__(self, space: Space) -> None:
         self.space, R, norms = space, space.triangle.R, space.triangle.norms
@@ -61,6 +61,9 @@ class SumOfSquares:
         if not self.space.is_viable(Subtree(terms, frozenset(), 0.0, len(basis))):
             return None
         return Subset(terms, self.rss(basis), len(basis))
+
+    def work(self, terms: TermSet) -> float:
+        return 5e5 + 2 * len(self.R) * len(self.space.columns_of(terms)) ** 2
 
     def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[TermSet]:
         if urgent or len(self.space.columns) > FEW_TERMS:
@@ -102,10 +105,11 @@ class _Unopened:
         if not node.free or len(node.fixed) == space.max_terms:
             return Expansion(candidates=[alone])
         opened, reopen = self._open(board, node, given), functools.partial(_Unopened, objective)
+        work = FITS_PER_NODE * objective.work(node.fixed | node.free)
         if isinstance(opened, Subproblem):
             step = Dive(opened, board, reopen).advance(board, waiting)
-            return step._replace(candidates=[alone, *step.candidates])
-        return Expansion([*map(reopen, opened)], candidates=[alone])
+            return step._replace(candidates=[alone, *step.candidates], work=work + step.work)
+        return Expansion([*map(reopen, opened)], candidates=[alone], work=work)
 
     def _open(
         self, board: Leaderboard, node: Subtree, given: list[int]

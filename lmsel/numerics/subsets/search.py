@@ -20,6 +20,24 @@ JOBS_PER_ROUND = 32
 _CELLS_PER_ROUND = 2**23
 
 
+class Limit(NamedTuple):
+    """When a search gives up its proof.
+
+    Work is counted in the time of one multiplication of the compiled loop. It comes from the sizes
+    of the matrices and not from a clock, so the search stops at the same point on any machine.
+    """
+
+    seconds: float = math.inf
+    work: float = math.inf
+
+    def shared(self, count: int) -> Limit:
+        """Give an equal share for each of several searches."""
+        return Limit(self.seconds / count, self.work / count)
+
+
+UNLIMITED = Limit()
+
+
 class Job(Protocol):
     """A part of the search that is not done yet."""
 
@@ -39,6 +57,7 @@ class Expansion(NamedTuple):
     models: Sequence[Subset] = ()
     doubtful: Sequence[Subtree] = ()  # models that could not be scored
     visited: int = 1
+    work: float = 0
 
 
 class Objective(Protocol):
@@ -47,14 +66,15 @@ class Objective(Protocol):
     space: Space
     exact: float
     """The loss of a perfect fit, after rounding."""
-    few_steps: int
-    """How many steps take a second or two."""
 
     def root(self) -> Job:
         """Give the job of searching the whole space."""
 
     def score(self, terms: TermSet) -> Subset | None:
         """Fit a subset, or give None if it is not admissible."""
+
+    def work(self, terms: TermSet) -> float:
+        """Give the work of fitting a subset, the interpreter's share included."""
 
     def guesses(self, board: Leaderboard, urgent: bool) -> Iterator[TermSet]:
         """Give subsets that are likely to be good; `urgent` if the search may be cut short."""
@@ -68,29 +88,34 @@ class SearchResult(NamedTuple):
 
     models: list[Subset]
     gaps: list[float]
-    steps: int
+    work: float
 
 
 @serial_blas
 def search(
     objective: Objective,
     board: Leaderboard,
-    time_limit: float = math.inf,
-    max_steps: float = math.inf,
+    limit: Limit = UNLIMITED,
+    rivals: Iterable[Subtree] = (),
 ) -> SearchResult:
-    """Fill the leaderboard, until it is proved best or the seconds or steps run out."""
-    deadline = time.monotonic() + time_limit
+    """Fill the leaderboard, until it is proved best or the limit is reached.
+
+    An unproved result is no worse than the single models `rivals`. They are read only then.
+    """
+    deadline = time.monotonic() + limit.seconds
     lanes = min(
         max(_CELLS_PER_ROUND // (objective.space.triangle.width + 1) ** 2, 2), JOBS_PER_ROUND
     )
     frontier = [objective.root()]
     unexplored: list[Extent] = []
-    n_steps = 0
+    work = 0.0
 
     def in_time() -> bool:
-        return time.monotonic() < deadline
+        return work < limit.work and time.monotonic() < deadline
 
     def offer(terms: TermSet) -> None:
+        nonlocal work
+        work += objective.work(terms)
         if model := objective.score(terms):
             board.offer(model)
 
@@ -113,16 +138,20 @@ def search(
 
     with Progress("Nodes searched") as progress:
         offer(objective.space.forced)
-        for terms in objective.guesses(board, min(time_limit, max_steps) < math.inf):
+        for terms in objective.guesses(board, limit.seconds < math.inf):
             offer(terms)
             progress.advance()
             if not in_time():
                 break
-        while frontier and in_time() and n_steps < max_steps:
+        while frontier and in_time():
             jobs, frontier = frontier[-lanes:], frontier[:-lanes]
             steps = list(objective.map(advance, jobs))
             merge(steps)
-            n_steps += len(steps)
+            work += sum(step.work for step in steps)
             progress.advance(sum(step.visited for step in steps))
-    unexplored += [extent for job in frontier for extent in job.extents(board)]
-    return SearchResult(board.models, board.gaps(unexplored), n_steps)
+        unexplored += [extent for job in frontier for extent in job.extents(board)]
+        if unexplored:
+            for rival in sorted(rivals, key=lambda rival: board.promise([rival])[0]):
+                if board.admits(rival):
+                    offer(rival.fixed)
+    return SearchResult(board.models, board.gaps(unexplored), work)

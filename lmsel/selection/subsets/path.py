@@ -11,9 +11,11 @@ from lmsel.assessment.path import Path
 from lmsel.models.criteria import CRITERIA, SEARCH_CRITERIA, TABULATED, Baseline, tabulate
 from lmsel.models.fit import Fit, Procedure
 from lmsel.numerics.arrays import Floats, Ints
-from lmsel.numerics.subsets.search import SearchResult
+from lmsel.numerics.subsets.search import Limit, SearchResult
 from lmsel.numerics.subsets.space import Subset
 from lmsel.selection.subsets.problem import SubsetProblem
+
+_WORK_AROUND_BEST = 2e10  # a second or two
 
 
 class SubsetPath(Path):
@@ -86,16 +88,17 @@ class PathAroundBest(SubsetPath):
         outcome: SearchResult,
         name: str,
         base: Baseline,
-        time_limit: float,
+        limit: Limit,
     ) -> None:
         super().__init__(search, problem, outcome)
-        self._name, self._own, self._time_limit = name, base, time_limit
+        self._name, self._own = name, base
+        self._limit = Limit(limit.seconds, min(limit.work, _WORK_AROUND_BEST))
         self.criterion = name if base.k == 2 else f"AIC(k={base.k:g})"
 
     @cached_property
     def rows(self) -> list[tuple[Subset, float]]:
         (best,), problem = self.outcome.models, self.problem
-        others = problem.best_of_each_size(1, self._time_limit, problem.objective.few_steps)
+        others = problem.best_of_each_size(1, self._limit)
         rows = {model.terms: (model, gap) for model, gap in zip(*others[:2], strict=True)}
         floors = {len(model.terms): model.loss - gap for model, gap in rows.values()}
         # With terms of several columns, the criterion's model need not be the best of its size.

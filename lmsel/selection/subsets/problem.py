@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from lmsel.design.design import Design
-from lmsel.errors import LmselError, counted
+from lmsel.errors import MAX_MAGNITUDE, LmselError, counted
 from lmsel.formula.terms import CodedTerm, Term, margins
+from lmsel.models.criteria import CRITERIA, Baseline
 from lmsel.models.estimate import Estimate
 from lmsel.models.estimators import MaximumLikelihood
 from lmsel.models.fit import Fit
-from lmsel.numerics.subsets.search import Objective, SearchResult, search
+from lmsel.numerics.subsets.search import UNLIMITED, Limit, Objective, SearchResult, search
 from lmsel.numerics.subsets.space import (
     BestByCriterion,
     BestOfEachSize,
@@ -20,6 +21,7 @@ from lmsel.numerics.subsets.space import (
     Space,
     TermSet,
 )
+from lmsel.selection.subsets.rivals import stepwise_models
 
 MAX_COLUMNS = 2_500
 
@@ -96,17 +98,29 @@ class SubsetProblem:
     def objective(self) -> Objective:
         return self.estimator.subsets(self.pool, self.space)
 
-    def best_of_each_size(
-        self, nbest: int = 1, time_limit: float = math.inf, max_steps: float = math.inf
-    ) -> SearchResult:
+    def best_of_each_size(self, nbest: int = 1, limit: Limit = UNLIMITED) -> SearchResult:
         """Find the models of least deviance with each number of terms."""
         board = BestOfEachSize(self.space, self.objective.exact, nbest)
-        return search(self.objective, board, time_limit, max_steps)
+        # No penalty takes a search through every size forwards, and a huge one backwards.
+        name, k = "AIC", [0, 2, math.log(self.design.nobs), MAX_MAGNITUDE]
+        if self.estimator.likelihood.quasi:
+            name, k = "Cp", [2]
+        rivals = stepwise_models(self.design, self.estimator, self.space, name, k)
+        return search(self.objective, board, limit, rivals)
 
-    def best_by(self, criterion: RankCriterion, time_limit: float = math.inf) -> SearchResult:
+    def best_by_name(self, name: str, base: Baseline, limit: Limit) -> SearchResult:
+        """Find the model that one of the `CRITERIA` prefers."""
+        cost = partial(CRITERIA[name].cost, base)
+        board = BestByCriterion(self.space, self.objective.exact, cost)
+        rivals = stepwise_models(
+            self.design, self.estimator, self.space, name, [base.k], base.sigma2
+        )
+        return search(self.objective, board, limit, rivals)
+
+    def best_by(self, criterion: RankCriterion) -> SearchResult:
         """Find the model with the least `criterion(deviance, rank)`, a function of arrays."""
         board = BestByCriterion(self.space, self.objective.exact, criterion)
-        return search(self.objective, board, time_limit)
+        return search(self.objective, board)
 
     def fit(self, terms: TermSet) -> Fit:
         """Fit a subset, as if no search had led to it."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from lmsel.assessment.path import CHOICE_RULES, Path
 from lmsel.design.building import build_design
 from lmsel.design.design import Design
 from lmsel.design.folds import Folds
-from lmsel.errors import LmselError, check_choice, check_count, check_number, suggestion
+from lmsel.errors import LmselError, check_choice, check_count, check_number, suggestion, warn
 from lmsel.formula.nodes import Name
 from lmsel.formula.terms import Formula, Term, read_formula
 from lmsel.likelihoods.families import FamilyLike, as_family
@@ -24,12 +23,14 @@ from lmsel.models.fit import Fit, Procedure, with_warnings
 from lmsel.models.fitting import check_response, on_all_rows
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed
+from lmsel.numerics.subsets.search import UNLIMITED, Limit
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.subsets.path import PathAroundBest, SubsetPath
 from lmsel.selection.subsets.problem import SubsetProblem
 from lmsel.selection.tuning import Tunable, tune
 
 MAX_NBEST = 10_000
+DEFAULT_WORK = 6e11  # about a minute
 
 
 def regsubsets(
@@ -66,7 +67,9 @@ def regsubsets(
     family
         As for `glm`. Models are ranked by deviance.
     time_limit
-        Seconds after which the search stops and gives the best that it has found.
+        Seconds after which the search stops and gives the best that it has found, which is never
+        worse than what `step` finds. By default it stops, with a warning, after a fixed amount of
+        work: about a minute, but counted, so the result repeats. ``math.inf`` runs to the proof.
 
     Returns
     -------
@@ -97,9 +100,10 @@ def regsubsets(
             contrasts=contrasts,
             env=env,
         )
-        return replace(EachSize.of(design, family, force_in, nvmax, time_limit), nbest=nbest).path(
-            design
-        )
+        search = EachSize.of(design, family, force_in, nvmax, _read_limit(time_limit))
+        path = replace(search, nbest=nbest).path(design)
+    _warn_if_stopped(path, search.limit)
+    return path
 
 
 def best_subset(
@@ -184,18 +188,40 @@ def best_subset(
             env=env,
             folds=folds,
         )
-        search = EachSize.of(design, family, force_in, nvmax, time_limit)
+        search = EachSize.of(design, family, force_in, nvmax, _read_limit(time_limit))
         if criterion != "cv":
-            return with_warnings(on_all_rows(BestSubset(search, criterion, settings)(design)))
+            return _finished(BestSubset(search, criterion, settings)(design), search.limit)
         folding = {"K": K, "folds": folds, "stratify": stratify, "seed": seed}
         likelihood = search.estimator.likelihood
         tuned = tune(
             search, design, likelihood, None, validation=validation, loss=loss, rule=rule, **folding
         )
-        if math.isfinite(limit := search.time_limit):
-            rounds = tuned.source.splits(design) if isinstance(tuned.source, Folds) else [[None]]
-            search = replace(search, time_limit=limit / (1 + sum(map(len, rounds))))
-        return with_warnings(on_all_rows(replace(tuned, procedure=search)(design)))
+        source = tuned.source
+        rounds = source.splits(design, by_span=True) if isinstance(source, Folds) else [[None]]
+        search = replace(search, limit=search.limit.shared(1 + sum(map(len, rounds))))
+        return _finished(replace(tuned, procedure=search)(design), search.limit)
+
+
+def _read_limit(time_limit: float | None) -> Limit:
+    if time_limit is None:
+        return Limit(work=DEFAULT_WORK)
+    is_endless = isinstance(time_limit, float) and time_limit == math.inf
+    return UNLIMITED if is_endless else Limit(check_number("time_limit", time_limit))
+
+
+def _finished(fit: Fit, limit: Limit) -> Fit:
+    assert isinstance(fit.path, SubsetPath)
+    if not fit.optimal:
+        _warn_if_stopped(fit.path, limit)
+    return with_warnings(on_all_rows(fit))
+
+
+def _warn_if_stopped(path: SubsetPath, limit: Limit) -> None:
+    if path.outcome.work >= limit.work and any(path.outcome.gaps):
+        warn(
+            "The search stopped before it proved its result, which is no worse than a stepwise "
+            "search's. Give time_limit in seconds to search on, or math.inf to run to the proof."
+        )
 
 
 @dataclass(frozen=True)
@@ -206,7 +232,7 @@ class EachSize(Tunable):
     estimator: MaximumLikelihood
     forced: frozenset[Term]
     nvmax: int | None
-    time_limit: float
+    limit: Limit
     nbest: int = 1
     size: float = 0
     parameter = "size"
@@ -218,7 +244,7 @@ class EachSize(Tunable):
         family: FamilyLike,
         force_in: object,
         nvmax: int | None = None,
-        time_limit: float | None = None,
+        limit: Limit = UNLIMITED,
     ) -> EachSize:
         """Read the user's options."""
         search = cls(
@@ -226,7 +252,7 @@ class EachSize(Tunable):
             estimator_for(as_family(family), as_glm=False),
             _forced_terms(design.formula, force_in),
             None if nvmax is None else check_count("nvmax", nvmax, 0),
-            math.inf if time_limit is None else check_number("time_limit", time_limit),
+            limit,
         )
         check_response(design, search.estimator.likelihood)
         is_wide = nvmax is None and design.width > design.nobs
@@ -246,7 +272,7 @@ class EachSize(Tunable):
 
     def path(self, design: Design) -> SubsetPath:
         problem = self.on(design)
-        return SubsetPath(self, problem, problem.best_of_each_size(self.nbest, self.time_limit))
+        return SubsetPath(self, problem, problem.best_of_each_size(self.nbest, self.limit))
 
     def __call__(self, design: Design) -> Fit:
         path = self.path(design)
@@ -275,13 +301,10 @@ class BestSubset(Procedure):
         return [self.search]
 
     def __call__(self, design: Design) -> Fit:
-        problem, criterion = self.search.on(design), CRITERIA[self.criterion]
-        base, limit = (
-            problem.estimator.baseline(problem.design, **self.settings),
-            self.search.time_limit,
-        )
-        criterion.check(base)
-        outcome = problem.best_by(partial(criterion.cost, base), limit)
+        problem, limit = self.search.on(design), self.search.limit
+        base = problem.estimator.baseline(problem.design, **self.settings)
+        CRITERIA[self.criterion].check(base)
+        outcome = problem.best_by_name(self.criterion, base, limit)
         path = PathAroundBest(self, problem, outcome, self.criterion, base, limit)
         k = {"AIC": float(base.k), "BIC": math.log(design.nobs)}.get(self.criterion)
         return path.chosen_fit().chosen_by(self, path=path, k=k)
