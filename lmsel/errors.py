@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Collection, Iterable
+from contextvars import ContextVar
 from types import FrameType
 
 import numpy as np
@@ -16,6 +17,9 @@ MAX_MAGNITUDE = 1e150
 MAX_REPEATS = 100_000
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+
+SILENCED = ContextVar("silenced", default=False)
+"""Set while work is repeated whose warnings the user has already had."""
 
 
 class LmselError(ValueError):
@@ -50,6 +54,8 @@ class LmselWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Give an `LmselWarning` that points at the caller's line, however deep it arises."""
+    if SILENCED.get():
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and (

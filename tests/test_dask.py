@@ -393,6 +393,15 @@ class TestRandomFolds:
         result = cv_glm(lm("y ~ x", frame), K=3, seed=1)
         close(((frame.y - result.predictions) ** 2).mean().compute(), result.estimate)
 
+    def test_defaults_of_folds_and_of_comparisons(self):
+        fits = [lm("y ~ x", FRAME), lm("y ~ x + z", FRAME)]
+        small, large = map(cv_glm, fits)
+        assert len(small.fold_errors) == 10 and "K is 10 by default" in str(small)
+        result = lmsel.compare(fits, criteria="CV", rule="1se", seed=0)
+        by_fold = (small.fold_errors - large.fold_errors).sem()
+        assert result.table["CV_paired_se"].max() == pytest.approx(by_fold, rel=0.05)
+        assert "could not be repeated" in str(result)
+
     def test_repeats(self):
         ours = cv_glm(lm("y ~ x", FRAME), K=3, repeats=2, seed=1)
         folds, fit = ours.folds.compute(), lm("y ~ x", DATA)
@@ -442,7 +451,6 @@ class TestRefusals:
     def test_folds(self):
         fit = lm("y ~ z", FRAME)
         for options, message in [
-            ({}, "Give K"),
             ({"K": 300}, "at most 200"),
             ({"folds": "v"}, "at most 200"),
             ({"folds": "g"}, "missing in row"),

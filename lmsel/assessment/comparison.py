@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lmsel.assessment.cross_validation import USUAL_K, cross_validate
 from lmsel.assessment.labelling import Fits, labelled
 from lmsel.assessment.metrics import Metric, MetricLike
 from lmsel.assessment.path import CHOICE_RULES, Path
@@ -19,9 +21,9 @@ from lmsel.assessment.scoreboard import (
 )
 from lmsel.design.building import local_table
 from lmsel.design.design import Design
-from lmsel.design.folds import Folds, read_folds
+from lmsel.design.folds import DealtFolds, Folds, read_folds
 from lmsel.display import TextTable, abridged
-from lmsel.errors import LmselError, check_choice, check_number, listing
+from lmsel.errors import SILENCED, LmselError, check_choice, check_number, listing
 from lmsel.formula.table import Table
 from lmsel.models.comparability import share_rows
 from lmsel.models.criteria import CRITERIA
@@ -31,6 +33,7 @@ from lmsel.numerics.seeds import Seed, draw_seeds
 from lmsel.numerics.threads import serial_blas
 
 _USUAL = ("MSE", "Cp", "GCV", "LOOCV", "AIC", "AICc", "BIC", "CV")
+_CELLS_TO_REPEAT_UNASKED = 1_000_000
 
 
 def compare(
@@ -39,7 +42,7 @@ def compare(
     criteria: str | Sequence[str] | None = None,
     newdata: Any = None,
     K: int | None = 10,
-    loss: MetricLike = "squared",
+    loss: MetricLike | None = None,
     rule: str = "min",
     sigma2: float | None = None,
     folds: Any = None,
@@ -70,12 +73,14 @@ def compare(
         As for `cv_glm`. All fits meet the same folds, and repeat their own searches in each. The
         study design of one fit holds for them all.
     loss
-        The loss of ``"CV"`` and ``"holdout"``.
+        The loss of ``"CV"`` and ``"holdout"``. By default the deviance; or the squared error, if
+        the fits' families have different deviances.
     rule
         With ``"1se"``, those two pick the fit with the fewest degrees of freedom among those
-        within one standard error of the best.
+        whose difference from the best is within its own, paired, standard error.
     sigma2
-        The noise variance in ``"Cp"`` and ``"RCp"``. By default, the largest model's estimate.
+        The noise variance in ``"Cp"`` and ``"RCp"``. By default, the largest model's estimate;
+        or, if that rests on under 20 degrees of freedom, that of the fit with the least AICc.
     new_levels
         As for `predict`.
 
@@ -106,6 +111,9 @@ def compare(
             read_folds(m.design.rows, m.design, **layout, repeats=repeats, seed=seed)
             for m in models
         )
+    if loss is None:
+        is_shared = all(fit.likelihood.scale == models[0].likelihood.scale for fit in models)
+        loss = "deviance" if is_shared else "squared"
     rules = ComparisonOptions(
         Metric.of(loss, models[0].design, models[0].likelihood),
         schemes,
@@ -246,6 +254,31 @@ class Comparison(Path):
         picked = [labels[self._board.pick(name)] for name in self.criteria]
         return pd.Series(picked, index=self.criteria, name="pick")
 
+    @cached_property
+    def error_of_choosing(self) -> float:
+        """The error of choosing by CV and then fitting. The winner's own CV error is too low.
+
+        It is found on first use, by repeating the whole comparison in each of up to ten folds.
+        """
+        board, position = self._board, self.best_position("CV")
+        scheme = board.rules.schemes[position]
+        if isinstance(scheme, DealtFolds):
+            scheme = replace(scheme, K=min(scheme.K or USUAL_K, USUAL_K), repeats=1)
+        fit = self._picked(position, "CV")
+        with SILENCED.set(True):
+            return cross_validate(scheme, fit, board.rules.loss).estimate
+
+    def _winning_error(self) -> str:
+        board = self._board
+        winner = f"The chosen fit's CV error is {board['CV'][board.pick('CV')]:.6g}"
+        cells = sum(fit.nobs * fit.procedure.widest(fit.design).width for fit in board.fits)
+        if cells > _CELLS_TO_REPEAT_UNASKED and "error_of_choosing" not in vars(self):
+            return f"{winner}, which choosing flatters. For a fair one, see .error_of_choosing."
+        try:
+            return f"{winner}; that of choosing and then fitting is {self.error_of_choosing:.6g}."
+        except LmselError as error:
+            return f"{winner}, which choosing flatters. The choice could not be repeated: {error}"
+
     def scores(self, criterion: str) -> Floats:
         if criterion in ALL_CRITERIA:
             return self._board[criterion].copy()
@@ -262,6 +295,8 @@ class Comparison(Path):
             columns[name] = board[name]
             if name in board.se:
                 columns[f"{name}_se"] = board.se[name]
+                if (paired := board.paired_se(name)) is not None:
+                    columns[f"{name}_paired_se"] = paired
         for name in (
             name for name in self.criteria if name in CRITERIA and CRITERIA[name].by_likelihood
         ):
@@ -294,6 +329,10 @@ class Comparison(Path):
             for name in self.criteria
             if name in board.gaps
         ]
+        loss = board.rules.loss
+        is_plain = all(loss.is_rss(fit.likelihood) for fit in board.fits)
+        if not is_plain and (by_loss := [name for name in self.criteria if name in BY_LOSS]):
+            notes.append(f"The loss of {' and '.join(by_loss)} is {loss.name!r}.")
         blind = [name for name in self.criteria if name not in ("CV", *ON_NEW_DATA)]
         if blind and any(fit.selected for fit in board.fits):
             notes.append(f"Fits that a search chose are flattered by {listing(blind)}. Go by CV.")
@@ -308,4 +347,6 @@ class Comparison(Path):
             f"Best by {listing(names, 20)}: {abridged(str(label))}"
             for label, names in by_label.items()
         )
+        if "CV" in self.criteria and len(self) > 1:
+            yield self._winning_error()
         yield from self.notes

@@ -240,20 +240,31 @@ def _training_error(fit: Fit) -> float:
 
 _FROM_ROWS = {"MSE": _training_error, "LOOCV": LOOCV}
 FIT_CRITERIA = (*_FROM_ROWS, *CRITERIA)
+_STEADY_DF = 20
 
 
 def scorer_among(
     fits: Sequence[Fit], name: str, sigma2: float | None = None
 ) -> Callable[[Fit], float]:
-    """Give the function that scores each of several fits, at the noise of the largest."""
+    """Give the function that scores each of several fits, all at one estimate of the noise."""
     if name in _FROM_ROWS:
         return _FROM_ROWS[name]
     largest = max(fits, key=lambda fit: (fit.reference_df > 0, fit.edf))
     if name in CRITERIA and CRITERIA[name].by_chat:
         CRITERIA[name].check(largest.baseline())
     if name in ("Cp", "RCp"):
-        return lambda fit: (Cp if name == "Cp" else RCp)(fit, _variance(largest, sigma2))
+        source = largest
+        if largest.reference_df < _STEADY_DF:  # a variance that is low by chance favours large fits
+            source = min([largest, *fits], key=_aicc_if_defined)
+        return lambda fit: (Cp if name == "Cp" else RCp)(fit, _variance(source, sigma2))
     return lambda fit: fit.score(name, largest)
+
+
+def _aicc_if_defined(fit: Fit) -> float:
+    try:
+        return fit.score("AICc")
+    except LmselError:  # a quasi family, or a fit that interpolates
+        return math.inf
 
 
 def is_maximised(name: str) -> bool:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.metrics import Metric, MetricLike, mean_and_se
+from lmsel.assessment.metrics import Metric, MetricLike, UnitLosses, mean_and_se
 from lmsel.design.design import Design
 from lmsel.design.folds import DealtFolds, Folds, read_folds
 from lmsel.design.resampling import resample, warn_of_separation
 from lmsel.design.splits import LocalSplit
 from lmsel.display import Displayed
-from lmsel.errors import LmselError, check_flag
+from lmsel.errors import LmselError, NotInMemory, check_flag
 from lmsel.models.estimate import Estimate
 from lmsel.models.estimators import LeastSquares
 from lmsel.models.fit import Fit, check_fit
@@ -27,6 +27,8 @@ from lmsel.progress import tracked
 from lmsel.schedule import Schedule
 
 _CELLS_AT_ONCE = 2**20
+_MAX_ROWS_ONE_BY_ONE = 2_000
+USUAL_K = 10
 
 
 class CrossValidation(Displayed):
@@ -45,6 +47,8 @@ class CrossValidation(Displayed):
 
     _sizes: Ints  # the number of folds in each repeat
     _fold_totals: tuple[Floats, Floats]  # the weight and the loss of each fold, repeat by repeat
+    remark = ""
+    """Why the default did not leave out one row at a time, if it did not."""
 
     def __init__(self, fit: Fit, loss: Metric) -> None:
         self._fit, self.design, self.loss = fit, fit.design, loss
@@ -87,6 +91,11 @@ class CrossValidation(Displayed):
             index = pd.MultiIndex.from_tuples(pairs, names=["repeat", "fold"])
         return pd.Series(losses / weights, index=index, name="error")
 
+    def unit_losses(self) -> UnitLosses:
+        """Give the losses of independent units. Where rows are not at hand, those are folds."""
+        weights, losses = (totals[: self._sizes[0]] for totals in self._fold_totals)
+        return UnitLosses(weights, losses / weights)
+
     @property
     def losses(self) -> Any:
         """Each row's loss when it was held out."""
@@ -121,6 +130,8 @@ class CrossValidation(Displayed):
             f"{scheme} cross-validation{extras}: mean {self.loss.name} loss "
             f"{self.estimate:.6g} (standard error {self.se:.3g})"
         )
+        if self.remark:
+            yield self.remark
 
 
 class LocalCrossValidation(CrossValidation):
@@ -142,6 +153,12 @@ class LocalCrossValidation(CrossValidation):
         # Repeats reuse the same rows, so they sharpen the estimate but add no observations.
         count = int(self._tested.any(axis=0).sum())
         return mean_and_se(self._rows["loss"][self._tested], self._weights, count)[1]
+
+    def unit_losses(self) -> UnitLosses:
+        groups = self.design.rows.outcome.groups
+        units = self.design.local.positions[np.nonzero(self._tested)[1]]
+        units = units if groups is None else groups[units]
+        return UnitLosses.of(self._rows["loss"][self._tested], self._weights, units)
 
     def _losses_on_all_rows(self) -> Floats:
         return self._on_all_rows()
@@ -176,7 +193,8 @@ def cv_glm(
     fit
         Any fit. Its own data is used; after a search, the rows on which that compared models.
     K
-        The number of folds. By default one row, or one group, is left out at a time.
+        The number of folds. By default one row, or one group, is left out at a time, if that has
+        a closed form or there are at most 2,000 rows. Otherwise, and for a Dask frame, it is 10.
     loss
         ``"squared"``, ``"absolute"``, ``"deviance"``, ``"misclassification"``, or a function from
         responses and predicted means to a loss for each row. The mean uses the fit's weights.
@@ -214,6 +232,8 @@ def cv_glm(
     design = fit.design
     if K is not None and folds is not None:
         raise LmselError("Give K or folds, not both.")
+    if is_capped := K is None and folds is None and _needs_few_folds(fit):
+        K, seed = USUAL_K, 0 if seed is None else seed  # the default's result still repeats
     scheme = read_folds(
         design.rows,
         design,
@@ -223,7 +243,31 @@ def cv_glm(
         repeats=repeats,
         seed=seed,
     )
-    return cross_validate(scheme, fit, Metric.of(loss, design, fit.likelihood), n_jobs)
+    result = cross_validate(scheme, fit, Metric.of(loss, design, fit.likelihood), n_jobs)
+    if is_capped:
+        result.remark = (
+            f"K is {K} by default here, since leaving out one at a time would take too many fits. "
+            "Give K for another number of folds."
+        )
+    return result
+
+
+def _needs_few_folds(fit: Fit) -> bool:
+    """Tell whether leaving out one unit at a time is too slow, and no other folds are declared."""
+    design, outcome = fit.design, fit.design.rows.outcome
+    try:
+        units = DealtFolds().count_units(design)
+    except NotInMemory:
+        return outcome.groups is not None or design.rows.encoding.options.folds is None
+    if outcome.time is not None or outcome.blocks is not None:
+        return False
+    is_quick = units <= USUAL_K or (units == design.nobs and _has_closed_form(fit))
+    return design.nobs > _MAX_ROWS_ONE_BY_ONE and not is_quick
+
+
+def _has_closed_form(fit: Fit) -> bool:
+    is_linear = isinstance(fit.procedure, LeastSquares) and fit.design.fixed_span
+    return is_linear and fit.design.rows.outcome.time is None
 
 
 @singledispatch
@@ -233,9 +277,7 @@ def cross_validate(
 ) -> CrossValidation:
     """Cross-validate the fit's procedure on a scheme of folds."""
     design, procedure = fit.design, fit.procedure
-    is_linear = isinstance(procedure, LeastSquares) and design.fixed_span
-    is_linear &= design.rows.outcome.time is None
-    if is_linear and isinstance(scheme, DealtFolds) and scheme.K in (None, design.nobs):
+    if _has_closed_form(fit) and isinstance(scheme, DealtFolds) and scheme.K in (None, design.nobs):
         labels = scheme.assign(design)[0]
         if labels.max() == design.nobs - 1:
             return _leave_one_out(fit, labels, loss)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from lmsel.assessment.metrics import Metric, MetricLike, mean_and_se
+from lmsel.assessment.metrics import Metric, MetricLike, UnitLosses, mean_and_se
 from lmsel.design.building import apply_to, local_table
+from lmsel.design.labels import can_evaluate, values_by_row
 from lmsel.errors import LmselError, warn
 from lmsel.formula.table import Table
 from lmsel.models.fit import Fit, check_fit
@@ -30,7 +32,7 @@ class Holdout:
             raise LmselError("No row of newdata has both a response and a prediction.")
         _, y, weights, _, _ = self.design.outcome
         self.y, self.weights, self.means = y[scored], weights[scored], means[:, rows[scored]]
-        self.offered = table.size
+        self.offered, self._rows = table.size, rows[scored]
 
     def warn_of_lost_rows(self) -> None:
         """Say so if some rows could not be scored."""
@@ -46,6 +48,17 @@ class Holdout:
         losses = (loss(self.y, mu, fit.likelihood) for mu, fit in pairs)
         means, se = np.transpose([mean_and_se(each, self.weights) for each in losses])
         return means, se
+
+    def unit_losses(self, loss: Metric) -> list[UnitLosses]:
+        """Give each fit's losses by row; or by group, if the new rows have the fits' groups."""
+        options, table, units = self.fit.design.rows.encoding.options, self.design.table, self._rows
+        if isinstance(options.groups, str) and can_evaluate(options.groups, table, options):
+            labels = values_by_row(options.groups, "groups", table, options)[units]
+            units = pd.factorize(labels, use_na_sentinel=False)[0]
+        return [
+            UnitLosses.of(loss(self.y, mu, fit.likelihood), self.weights, units)
+            for mu, fit in zip(self.means, self.fits, strict=True)
+        ]
 
     def r_squared(self) -> Floats:
         """Give the share of the training mean's squared error that each fit removes."""

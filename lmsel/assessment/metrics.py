@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from lmsel.design.design import Design
 from lmsel.errors import LmselError, check_choice
 from lmsel.likelihoods.likelihood import Likelihood
 from lmsel.models.estimate import Estimate
-from lmsel.numerics.arrays import Floats
+from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.triangle import lengths
 
@@ -113,6 +113,24 @@ METRICS = {
         Metric("misclassification", _misclassification, (0.0, 1.0)),
     )
 }
+
+
+class UnitLosses(NamedTuple):
+    """The weight and the mean loss of each independent unit: a row, a group or a fold."""
+
+    weights: Floats
+    means: Floats
+
+    @classmethod
+    def of(cls, losses: Floats, weights: Floats, units: Ints) -> UnitLosses:
+        """Pool the rows that share a code in `units`."""
+        sizes, totals = np.bincount(units, weights), np.bincount(units, weights * losses)
+        return cls(sizes[sizes > 0], totals[sizes > 0] / sizes[sizes > 0])
+
+    def paired_se(self, other: UnitLosses) -> float:
+        """Give the standard error of the difference from another fit's loss on the same units."""
+        with np.errstate(invalid="ignore"):  # both may be infinite
+            return mean_and_se(self.means - other.means, self.weights)[1]
 
 
 def mean_and_se(losses: Floats, weights: Floats, count: int | None = None) -> tuple[float, float]:

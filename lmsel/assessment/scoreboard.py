@@ -11,7 +11,7 @@ import numpy as np
 from lmsel.assessment.criteria import FIT_CRITERIA, is_maximised, scorer_among
 from lmsel.assessment.cross_validation import cross_validate
 from lmsel.assessment.holdout import Holdout
-from lmsel.assessment.metrics import METRICS, Metric
+from lmsel.assessment.metrics import METRICS, Metric, UnitLosses
 from lmsel.design.folds import Folds
 from lmsel.errors import LmselError
 from lmsel.formula.table import Table
@@ -57,6 +57,7 @@ class Scoreboard:
         self.gaps: dict[str, str] = {}
         """Why a criterion is undefined for some of the fits."""
         self._scores: dict[str, Floats] = {}
+        self._units: dict[str, list[UnitLosses]] = {}
 
     def __getitem__(self, criterion: str) -> Floats:
         if criterion not in self._scores:
@@ -65,17 +66,26 @@ class Scoreboard:
 
     def pick(self, criterion: str) -> int:
         """Give the position of the fit that a criterion prefers. Ties go to the earlier one."""
+        scores, best = self._costs(criterion)
+        if (se := self.paired_se(criterion)) is None:
+            return best
+        near = np.flatnonzero(scores <= scores[best] + se).tolist()
+        return min(near, key=lambda row: (self.fits[row].edf, scores[row]), default=best)
+
+    def paired_se(self, criterion: str) -> Floats | None:
+        """Give the standard error of each fit's difference from the best, if the rule needs it."""
+        best, units = self._costs(criterion)[1], self._units.get(criterion)
+        return np.array([own.paired_se(units[best]) for own in units]) if units else None
+
+    def _costs(self, criterion: str) -> tuple[Floats, int]:
+        """Give scores of which the least is the best, and its position."""
         is_larger = (
             self.rules.loss.larger_is_better if criterion in BY_LOSS else is_maximised(criterion)
         )
         scores = -self[criterion] if is_larger else self[criterion]
         if np.isnan(scores).all():
             raise LmselError(f"{criterion} is undefined for every fit.")
-        best = best_of(scores)
-        if self.rules.rule == "1se" and criterion in self.se:
-            near = np.flatnonzero(scores <= scores[best] + self.se[criterion][best]).tolist()
-            return min(near, key=lambda row: (self.fits[row].edf, scores[row]), default=best)
-        return best
+        return scores, best_of(scores)
 
     @cached_property
     def holdout(self) -> Holdout:
@@ -126,6 +136,8 @@ class Scoreboard:
             loss = self.rules.loss
             scores, se = self._validated() if criterion == "CV" else self.holdout.errors(loss)
             self.se[criterion] = se
+            if criterion == "holdout" and self.rules.rule == "1se":
+                self._units[criterion] = self.holdout.unit_losses(loss)
             return scores
         score = scorer_among(self.fits, criterion, self.rules.sigma2)
         return np.array([self._if_defined(criterion, score, fit) for fit in self.fits])
@@ -141,7 +153,10 @@ class Scoreboard:
         if not self.rules.schemes:
             raise LmselError("No folds were drawn. Put 'CV' among the criteria of compare.")
         errors, se = np.empty((2, len(self.fits)))
+        units = self._units["CV"] = []
         for row, fit in enumerate(tracked(self.fits, "Comparison", len(self.fits))):
             result = cross_validate(self.rules.schemes[row], fit, self.rules.loss, self.n_jobs)
             errors[row], se[row] = result.estimate, result.se
+            if self.rules.rule == "1se":
+                units.append(result.unit_losses())
         return errors, se

@@ -47,7 +47,7 @@ def test_all_fits_meet_the_same_folds_without_a_seed(fits):
 def test_one_standard_error_rule(fits):
     result = compare(fits[::-1], criteria="CV", rule="1se", seed=1)
     table = result.table
-    limit = table.loc[table["CV"].idxmin(), ["CV", "CV_se"]].sum()
+    limit = table["CV"].min() + table["CV_paired_se"]
     assert result.best().formula == table["edf"][table["CV"] <= limit].idxmin()
     assert result.best().formula != table["CV"].idxmin()
 

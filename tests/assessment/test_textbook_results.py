@@ -18,8 +18,9 @@ def test_yesterday_and_tomorrow(reference_data):
     assert result.picks.to_dict() == {"MSE": 24, "holdout": 5, "Cp": 6}
     assert bias_variance(fits, "f", sigma=0.01).reducible.idxmin() == 6
     assert min(fits, key=lambda p: Cp(fits[p])) == 22
-    largest = {p: Cp(fit, fits[24].sigma ** 2) for p, fit in fits.items()}
-    assert compare(fits, criteria="Cp").table["Cp"].to_dict() == pytest.approx(largest)
+    fits = polynomials("y.yesterday", "x", data, 29)
+    assert compare(fits, criteria="Cp", sigma2=fits[29].sigma ** 2).best().rank == 17
+    assert compare(fits, criteria="Cp").best().rank == 6
 
 
 def test_cholesterol(reference_data):

@@ -221,7 +221,7 @@ def cv_step(
     time: Any = None,
     stratify: Any = None,
     validation: Any = None,
-    loss: MetricLike = "squared",
+    loss: MetricLike = "deviance",
     rule: str = "min",
     steps: int = 1000,
     seed: Seed = None,
@@ -239,7 +239,8 @@ def cv_step(
         The penalties to try. By default 50, from one that admits no term down to 1; the grid
         grows if the best lies at one of its ends.
     K, folds, groups, time, stratify, loss, seed
-        As for `cv_glm`. The result keeps `folds`, `groups` and `time`.
+        As for `cv_glm`, but the loss is the deviance by default. The result keeps
+        `folds`, `groups` and `time`.
     validation
         A frame to score the penalties on, in place of folds.
     rule
