@@ -211,8 +211,7 @@ def _read_limit(time_limit: float | None) -> Limit:
 
 def _finished(fit: Fit, limit: Limit) -> Fit:
     assert isinstance(fit.path, SubsetPath)
-    if not fit.optimal:
-        _warn_if_stopped(fit.path, limit)
+    _warn_if_stopped(fit.path, limit)
     return with_warnings(on_all_rows(fit))
 
 
@@ -277,7 +276,8 @@ class EachSize(Tunable):
     def __call__(self, design: Design) -> Fit:
         path = self.path(design)
         model, gap = path.at_size(self.size)
-        return path.problem.fit(model.terms).chosen_by(self, path=path, optimal=gap == 0, gap=gap)
+        optimal = not any(path.outcome.gaps)  # an unproved size could have displaced this one
+        return path.problem.fit(model.terms).chosen_by(self, path=path, optimal=optimal, gap=gap)
 
     def grid(self, design: Design) -> Floats:
         space = self.on(design).space
