@@ -7,7 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
@@ -188,6 +188,7 @@ def bounds_and_losses(data):
 
 @pytest.mark.filterwarnings("ignore:.*(separation|no overdispersion)")
 @settings(max_examples=15)
+@example(2, 100, 30, 0)  # a bound at the held theta is too high here
 @given(
     st.integers(0, 10**6),
     st.sampled_from([400, 100, 15]),
