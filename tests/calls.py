@@ -32,6 +32,7 @@ def call(name, model, formula, data, /, **changes):
         "truth": "z",
         "scope": "~ . + z",
         "check_overlap": False,
+        "chat": 2,
         "q": 1.5,
         "p": [0.2, 0.5],
         "x": [1, 2, 4],
