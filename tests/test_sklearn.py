@@ -242,3 +242,9 @@ def test_refusals(estimator, message):
 def test_the_response_cannot_be_a_predictor(formula):
     with pytest.raises(LmselError, match=r"no column|response"):
         Regressor(formula=formula).fit(X, Y)
+
+
+def test_a_frame_with_numbered_columns_is_not_renamed():
+    numbered = pd.DataFrame(X.to_numpy())
+    Regressor().fit(numbered, Y).predict(numbered)
+    assert numbered.columns.tolist() == list(range(X.shape[1]))

@@ -92,7 +92,7 @@ class ProcedureEstimator(BaseEstimator):  # type: ignore[misc]
             )
             frame = pd.DataFrame(X, copy=False)
         if not hasattr(self, "feature_names_in_") or frame.columns.tolist() != self._names:
-            frame.columns = pd.Index(self._names)
+            frame = frame.set_axis(self._names, axis=1)
         return frame
 
     def _read_training(self, X: Any, y: Any) -> tuple[pd.DataFrame, Any]:
