@@ -26,13 +26,13 @@ class Holdout:
         check_response(self.design, self.fit.likelihood)
         predicted = [fit.predict(table, type="response", new_levels=new_levels) for fit in fits]
         means: Floats = np.array([series.to_numpy() for series in predicted])
-        rows = self.design.local.positions
-        scored = ~np.isnan(means[:, rows]).any(axis=0)
+        means = means.take(self.design.local.positions, axis=1)
+        scored = ~np.isnan(means).any(axis=0)
         if not scored.any():
             raise LmselError("No row of newdata has both a response and a prediction.")
         _, y, weights, _, _ = self.design.outcome
-        self.y, self.weights, self.means = y[scored], weights[scored], means[:, rows[scored]]
-        self.offered, self._rows = table.size, rows[scored]
+        self.y, self.weights, self.means = y[scored], weights[scored], means.compress(scored, 1)
+        self.offered, self._rows = table.size, self.design.local.positions[scored]
 
     def warn_of_lost_rows(self) -> None:
         """Say so if some rows could not be scored."""

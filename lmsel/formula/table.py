@@ -25,26 +25,26 @@ _FEW_CELLS = 2**20  # a copy that stays in the cache costs less than checksums
 class Table:
     """The rows and columns that a fit owns. Columns are found by position, and read once.
 
-    A short pandas frame is copied, and a long one is watched for changes. Neither is needed for a
+    A small pandas frame is copied, and a large one is watched for changes. Neither is needed for a
     table that is only `borrowed` until the present call returns.
     """
 
     _watch: Watch | None = None
+    _at_once = False
 
     def __init__(self, data: object, *, borrowed: bool = False) -> None:
         frame = data if isinstance(data, pd.DataFrame) else snapshot(data)
         self.index, self._labels = frame.index.view(), frame.columns.tolist()
         self.size, self.names = len(self.index), tuple(map(str, self._labels))
         self._positions = {name: position for position, name in enumerate(self.names)}
-        self._columns: dict[str, Floats | Factor] = {}
         self._clocks: dict[str, Clock] = {}
         most_cells = 0 if borrowed else _FEW_CELLS
         is_short = self.size <= _SHORT or self.size * len(self.names) <= most_cells
-        is_safe = borrowed or frame is not data
-        has_numbers = (is_short or frame is not data) and self._read_numbers(frame, is_safe)
-        if is_safe:
-            self._frame = frame
-        elif not has_numbers:
+        if borrowed or frame is not data:
+            self._frame, self._at_once = frame, is_short or frame is not data
+        elif is_short and (numbers := self._numbers(frame, copy=True)):
+            self._columns = numbers
+        else:
             self._frame = frame.copy(deep=is_short)
             for position, dtype in enumerate(self._dtypes if is_short else frame.dtypes.tolist()):
                 # pandas never copies Arrow's numbers, though they may be a view of NumPy's.
@@ -53,17 +53,21 @@ class Table:
                     self._frame.isetitem(position, column.take(np.arange(self.size)))
             self._watch = None if is_short else Watch(self._frame)
 
-    def _read_numbers(self, frame: pd.DataFrame, is_safe: bool) -> bool:
+    @cached_property
+    def _columns(self) -> dict[str, Floats | Factor]:
+        """The columns read so far."""
+        return self._numbers(self._frame, copy=False) if self._at_once else {}
+
+    def _numbers(self, frame: pd.DataFrame, *, copy: bool) -> dict[str, Floats | Factor]:
         """Read all columns at once, if floats hold them exactly and their names tell them apart."""
         self._dtypes = frame.dtypes.tolist()
         is_plain = all(dtype is _FLOAT or dtype is _INTEGER for dtype in self._dtypes)
         if not is_plain or len(self._positions) < len(self.names):
-            return False
-        columns = np.ascontiguousarray(frame.to_numpy(float, copy=not is_safe).T)
+            return {}
+        columns = np.ascontiguousarray(frame.to_numpy(float, copy=copy).T)
         if _INTEGER in self._dtypes and np.fmax.reduce(np.abs(columns), None, initial=0) >= 2**53:
-            return False
-        self._columns = dict(zip(self.names, columns, strict=True))
-        return True
+            return {}
+        return dict(zip(self.names, columns, strict=True))
 
     @cached_property
     def _frame(self) -> pd.DataFrame:

@@ -56,7 +56,8 @@ class Factor:
 
     def with_levels(self, levels: Iterable[str]) -> Factor:
         """Recode so that `levels` come first, followed by any others."""
-        return self.relabelled(self.levels, [*levels, *self.levels])
+        order = tuple(dict.fromkeys([*levels, *self.levels]))
+        return self if order == self.levels else self.relabelled(self.levels, order)
 
     def counts(self, rows: Ints | slice, weights: Floats | None = None) -> Floats:
         """Give the total weight of each level among the rows."""

@@ -106,7 +106,7 @@ class Binomial(Family):
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         failures = 1 - y
-        if not (y * failures).any():  # zeros and ones need a single logarithm
+        if not np.count_nonzero(y * failures):  # zeros and ones need a single logarithm
             return -2 * np.log(np.abs(failures - mu))
         return 2 * (special.xlogy(y, y / mu) + special.xlogy(failures, failures / (1 - mu)))
 
@@ -126,7 +126,7 @@ class Binomial(Family):
             if deviance:
                 log_mu, log_rest = link.log_tails(eta)
                 each = -(y * log_mu + failures * log_rest)
-        if each is not None and (y * failures).any():
+        if each is not None and np.count_nonzero(y * failures):
             each -= special.entr(y) + special.entr(failures)
         return Derivatives(None if each is None else 2 * each, score, curvature)
 

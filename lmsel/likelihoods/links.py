@@ -130,7 +130,7 @@ class Logit(Sigmoid):
         return special.log_expit(eta), special.log_expit(-eta)
 
     def hazards(self, eta: Floats) -> tuple[Floats, Floats]:
-        odds = np.exp(eta.clip(-700, 700))
+        odds = np.exp(np.minimum(np.maximum(eta, -700), 700))
         rest = 1 / (1 + odds)
         return rest, odds * rest
 

@@ -293,10 +293,8 @@ def model_matrix(
         design = (
             design if data is None else apply_to(design.schema, local_table(data, borrowed=True))
         )
-    X = design.X
-    return pd.DataFrame(
-        X, index=design.local.index, columns=design.names.view(), copy=design.is_small
-    )
+    is_shared = design.is_small and isinstance(formula_or_fit, Fit)
+    return pd.DataFrame(design.X, design.local.index, design.names.view(), copy=is_shared)
 
 
 def check_response(design: Design, likelihood: Likelihood) -> None:

@@ -19,6 +19,7 @@ from lmsel.likelihoods.family import Family
 from lmsel.models.significance import critical_value
 from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.blocks import Block
+from lmsel.numerics.threads import serial_blas
 from lmsel.numerics.triangle import lengths
 
 
@@ -73,6 +74,7 @@ class Model:
         """Predict the rows of the fit."""
         return _labelled(self._columns(design, wanted, is_new=False), design.local.index)
 
+    @serial_blas
     def _on_new_rows(self, wanted: PredictionOptions, new_levels: str, table: Table) -> Any:
         design = apply_to(self.schema, table, new_levels=new_levels)
         columns = self._columns(design, wanted, is_new=True)

@@ -143,7 +143,7 @@ def maximise_at(
 def _moved(beta: Floats, centre: Floats) -> Floats:
     """Give the same fit's coefficients for the columns less `centre`."""
     moved = beta.copy()
-    moved[0] += centre @ beta
+    moved[0] += centre.dot(beta)
     return moved
 
 
@@ -185,7 +185,7 @@ def _measure(
     def of_block(block: Block) -> tuple[float, Any, Floats | None]:
         X, y, weights, _, _ = block
         deviance, score, curvature = likelihood.derivatives(y, block.eta(beta))
-        if not math.isfinite(total := float(weights @ deviance)):
+        if not math.isfinite(total := float(weights.dot(deviance))):
             return math.inf, None, None
         hessian = None if digits is None else X.gram(weights * curvature, digits)
         return total, X.rmatvec(weights * score), hessian
@@ -250,7 +250,7 @@ class _Hessian:
         effects = solve(self.R, score[self.columns], transposed=True)
         step = np.zeros(len(score))
         step[self.columns] = solve(self.R, effects)
-        return step, float(effects @ effects)
+        return step, float(effects.dot(effects))
 
 
 class _Newton(NamedTuple):

@@ -28,19 +28,19 @@ class Columns:
 
     def matvec(self, beta: Floats) -> Floats:
         """Give X β."""
-        return beta @ self.dense.T
+        return np.asarray(beta.dot(self.dense.T))
 
     def rmatvec(self, values: Floats) -> Floats:
         """Give X'v."""
-        return values @ self.dense
+        return np.asarray(values.dot(self.dense))
 
     def gram(self, weights: Floats, digits: DTypeLike = float) -> Floats:
         """Give X'WX, summed in the type `digits`. Weights may be negative."""
         scaled: Floats = self.dense.astype(digits)
         scaled *= np.sqrt(np.abs(weights)).astype(digits)[:, None]
         products = gram(scaled)
-        if weights.min() < 0:
-            products -= 2 * gram(scaled[weights < 0])
+        if np.count_nonzero(negative := weights < 0):
+            products -= 2 * gram(scaled[negative])
         return products.astype(float, copy=False)
 
     def select(self, columns: Ints) -> Columns:

@@ -69,10 +69,9 @@ class Triangle:
         with serial_blas, np.errstate(all="ignore"):
             rows = View(rows, working) if working else rows
             head, centre = rows.first_block, np.zeros(width + 1)
-            if rows.intercept and (weight := head.weights.sum()):
-                centre[1:-1] = head.X.rmatvec(head.weights)[1:]
-                centre[-1] = head.weights @ (head.y - head.offset)
-                centre /= weight
+            if rows.intercept and (sums := head.X.rmatvec(head.weights))[0]:
+                centre[1:-1], centre[-1] = sums[1:], head.weights.dot(head.y - head.offset)
+                centre /= sums[0]
             R, inflation = np.empty(0), math.inf
             if nobs > width:
                 R, inflation = _cholesky(rows.total(products))

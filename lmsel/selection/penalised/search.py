@@ -45,7 +45,7 @@ class Penalised(Tunable, Estimator):
         return not self.likelihood.least_squares
 
     def overlaps(self, design: Design) -> bool:
-        return self.as_glm or design.width >= 25 or not design.is_small
+        return (self.as_glm and design.nobs >= 2000) or design.width >= 25 or not design.is_small
 
     @serial_blas
     def __call__(self, design: Design) -> Fit:
