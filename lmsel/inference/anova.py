@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from lmsel.errors import LmselError, NotInMemory, check_choice, warn
-from lmsel.inference.tables import check_unpenalised, table
+from lmsel.inference.tables import check_unpenalised, clustered_columns, table
 from lmsel.labels import labels
 from lmsel.models.comparability import check_comparable, on_shared_rows
 from lmsel.models.fit import Fit
 from lmsel.models.newton import maximise_at
+from lmsel.models.sandwich import NO_TEST, clustered_test
 from lmsel.models.significance import chi_squared_p, f_test
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import columns_of
@@ -31,6 +32,7 @@ def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
         the dispersion.
     test : {"F", "Chisq", "LRT"}, optional
         By default "Chisq" (the same as "LRT") for binomial and Poisson fits, and otherwise "F".
+        With groups, every test is an F test from the clustered covariance of the larger model.
 
     Returns
     -------
@@ -65,7 +67,8 @@ def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
     if test is None:
         test = "Chisq" if fit.family.fixed_dispersion else "F"
     check_choice("test", test, TESTS)
-    if test == "F" and fit.family.fixed_dispersion:
+    grouped = next((each for each in fits if each.clusters), None)
+    if test == "F" and fit.family.fixed_dispersion and not grouped:
         warn(
             f"The {fit.family.name} family fixes the dispersion, so the F test is the chi-squared "
             "test. To estimate the dispersion, fit a quasi family."
@@ -80,6 +83,13 @@ def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
         index, columns = labels(["NULL", *fit.terms]), _deviance_by_term(fit, test)
     else:
         index, columns = _squares_by_term(fit, test)
+    if grouped:
+        classical = ("F", "F value", "Pr(>F)", "Pr(>Chi)")
+        columns = {name: values for name, values in columns.items() if name not in classical}
+        name = "F" if others or fit.is_glm else "F value"
+        columns |= clustered_columns(
+            _clustered(fits, grouped), np.where(index == "Residuals", 0, columns["Df"]), name
+        )
     if any(each.selected for each in fits):
         columns["naive p"] = columns.popitem()[1]
     return table(index, columns)
@@ -96,6 +106,23 @@ def _tests(falls: Floats, df: Floats, largest: Fit, test: str, name: str) -> dic
         name: statistics,
         "Pr(>F)": chi_squared_p(falls, df) if largest.family.fixed_dispersion else p,
     }
+
+
+def _clustered(fits: Sequence[Fit], grouped: Fit) -> list[tuple[float, float, float]]:
+    """Test each model against the one before it, by the groups of one of the fits."""
+    first, groups = fits[0], grouped.design.rows.encoding.options.groups
+    terms, is_by_term = first.design.formula.terms, len(fits) == 1
+    if is_by_term:
+        leading = (first.design.with_terms(terms[:count]) for count in range(len(terms)))
+        fits = [*map(first.estimator, leading), first]
+    tests = []
+    for pair in itertools.pairwise(fits):
+        small, large = sorted(pair, key=lambda each: each.rank)
+        large = large if large.clusters else large.following(groups=groups)
+        tests.append(clustered_test(large, small.design, large.rank - small.rank))
+    if is_by_term and not first.is_glm:
+        return [*itertools.compress(tests, np.diff(_ranks(first))), NO_TEST]
+    return [NO_TEST, *tests]
 
 
 def _ranks(fit: Fit) -> Ints:

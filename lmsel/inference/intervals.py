@@ -13,7 +13,7 @@ from lmsel.inference.tables import check_unpenalised
 from lmsel.labels import labels
 from lmsel.models.fit import Fit
 from lmsel.models.sandwich import Covariance
-from lmsel.models.significance import critical_value
+from lmsel.models.significance import critical_value, critical_values
 from lmsel.numerics.arrays import Ints
 
 
@@ -26,6 +26,8 @@ def confint(
     vcov: str | pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """Give confidence intervals: from the t distribution for `lm`, by profiling for `glm`.
+
+    A fit with groups has t intervals from its clustered standard errors.
 
     Parameters
     ----------
@@ -61,6 +63,8 @@ def confint(
         check_choice("method", method, ("profile", "wald"))
     if method == "profile" and vcov is not None:
         raise LmselError("A sandwich covariance gives Wald intervals. Leave out method or vcov.")
+    if method == "profile" and fit.clusters and not fit.likelihood.least_squares:
+        raise LmselError("A profile likelihood ignores the groups. Leave out method.")
     columns = np.arange(fit.design.width) if parm is None else _columns(fit, parm)
     if fit.selected:
         warn(
@@ -68,11 +72,14 @@ def confint(
             "stated. Use confirm on rows that the search never saw."
         )
 
-    if fit.likelihood.least_squares or method == "wald" or vcov is not None:
+    if fit.likelihood.least_squares or method == "wald" or vcov is not None or fit.clusters:
         covariance = Covariance(fit, vcov)
         for reason in covariance.reasons(columns):
             warn(reason)
-        limits = (fit.beta[:, None] + np.outer(covariance.errors, [-multiple, multiple]))[columns]
+        multiples = (
+            critical_values(level, covariance.column_df) if covariance.clusters else multiple
+        )
+        limits = (fit.beta[:, None] + np.outer(covariance.errors * multiples, [-1, 1]))[columns]
     else:
         limits, estimable = np.full((len(columns), 2), np.nan), np.isin(columns, fit.kept)
         positions = np.searchsorted(fit.kept, columns[estimable])

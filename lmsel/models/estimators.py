@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import lapack
 
 from lmsel.design.design import Design
@@ -19,7 +20,9 @@ from lmsel.models.criteria import Baseline
 from lmsel.models.estimate import Estimate
 from lmsel.models.fit import Estimator, Fit, Search
 from lmsel.models.leave_one_out import LEAST_REMAINDER
+from lmsel.models.model import Uncertainty
 from lmsel.models.newton import Optimum, maximise, maximise_among
+from lmsel.models.sandwich import Covariance, robust_vcov
 from lmsel.models.separation import Separation, find_separation
 from lmsel.models.summary import Summary
 from lmsel.numerics.arrays import Bools, Floats, Ints
@@ -99,6 +102,20 @@ class LikelihoodFit(Fit):
         optimum = self.optimum._replace(beta=self.beta[self.kept])
         R = optimum.linearised(columns_of(self.design, self.kept)).R
         return invert(R[: self.rank, : self.rank])
+
+    @property
+    def se(self) -> pd.Series:
+        if not self.clusters:
+            return super().se
+        return self.by_column(Covariance(self, None).errors, "se")
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        return robust_vcov(self, None) if self.clusters else super().vcov
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        return Covariance(self, None).uncertainty() if self.clusters else super().uncertainty
 
     @cached_property
     def separation(self) -> Separation | None:

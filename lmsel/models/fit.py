@@ -15,7 +15,15 @@ from lmsel.design.design import Design
 from lmsel.design.splits import Split
 from lmsel.design.study import declare
 from lmsel.display import Plotted, TextTable, abridged
-from lmsel.errors import LmselError, check_choice, check_flag, check_optional, counted, warn
+from lmsel.errors import (
+    LmselError,
+    NotInMemory,
+    check_choice,
+    check_flag,
+    check_optional,
+    counted,
+    warn,
+)
 from lmsel.formula.table import Table
 from lmsel.formula.values import check_cells
 from lmsel.likelihoods.family import Family
@@ -28,6 +36,7 @@ from lmsel.models.separation import Separation
 from lmsel.models.significance import critical_value
 from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.blocks import Block, fitted_at
+from lmsel.numerics.clusters import Clusters
 from lmsel.numerics.triangle import invert, lengths, settle_leverages
 
 MAX_HAT_ROWS = 20_000
@@ -174,10 +183,10 @@ def predict(
     wanted = PredictionOptions(type, interval, level, check_flag("se_fit", se_fit), weights)
     model = fit.model
     if interval or se_fit:
-        root = fit.covariance_root * math.sqrt(fit.dispersion)
+        uncertainty = fit.uncertainty
         fit.check_testable()
         critical_value(level, math.inf)
-        model = replace(model, uncertainty=Uncertainty(root, fit.dispersion, fit.reference_df))
+        model = replace(model, uncertainty=uncertainty)
     if newdata is not None:
         return model.predict(newdata, wanted, new_levels)
     if not (weights is None or np.isscalar(weights)):
@@ -275,6 +284,7 @@ class Fit(Plotted):
         common = self.search.on_common_rows
         twin = self.chosen_by(self.procedure, on_common_rows=common and common.following(**study))
         vars(twin).update(design=design)
+        vars(twin).pop("clusters", None)
         return twin
 
     # What each kind of fit supplies
@@ -428,6 +438,32 @@ class Fit(Plotted):
         """The covariance matrix of the coefficients."""
         root = self.covariance_root * math.sqrt(self.dispersion)
         return self.covariance_from(np.where(self.has_errors[:, None], root, np.nan))
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        """What gives predictions their standard errors."""
+        root = self.covariance_root * math.sqrt(self.dispersion)
+        return Uncertainty(root, self.dispersion, self.reference_df)
+
+    @cached_property
+    def clusters(self) -> Clusters | None:
+        """The sums behind clustered standard errors, if the fit has groups."""
+        design, groups = self.design, self.design.rows.outcome.groups
+        if groups is None:
+            return None
+        try:
+            groups = groups[design.local.positions]
+        except NotInMemory as error:
+            raise NotInMemory(
+                "Clustered standard errors need the rows in memory. Fit frame.compute() instead."
+            ) from error
+        if not np.ptp(groups):
+            raise LmselError(
+                "Clustered standard errors need at least two groups, but there is one."
+            )
+        rows = design.per_row(self.whitening_function())
+        weights = design.outcome.weights if self.likelihood.least_squares else np.ones(1)
+        return Clusters(rows, design.per_row(self.residual_function("pearson")), weights, groups)
 
     def covariance_from(self, root: Floats, middle: Floats | None = None) -> pd.DataFrame:
         """Give ``root @ middle @ root.T`` over the kept columns, and NaN for the aliased ones."""

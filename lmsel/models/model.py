@@ -1,5 +1,6 @@
 """A fitted model without its training rows: all that predictions need."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from lmsel.formula.screening import read_per_row
 from lmsel.formula.table import Table, as_array
 from lmsel.formula.values import numeric_column
 from lmsel.likelihoods.family import Family
-from lmsel.models.significance import critical_value
+from lmsel.models.significance import critical_values
 from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.threads import serial_blas
@@ -32,11 +33,15 @@ class Aliasing(NamedTuple):
 
 
 class Uncertainty(NamedTuple):
-    """A root of the kept coefficients' covariance, the dispersion, and its degrees of freedom."""
+    """A root of the kept coefficients' covariance, the dispersion, and its degrees of freedom.
+
+    With groups, `df_of` gives those of each row of kept columns, and NaN if it has no error.
+    """
 
     root: Floats
     dispersion: float
     df: float
+    df_of: Callable[[Floats], Floats] | None = None
 
 
 class PredictionOptions(NamedTuple):
@@ -98,14 +103,19 @@ class Model:
             columns = {"fit": mu if as_means else eta}
             if self.uncertainty is None:
                 return columns
-            root, dispersion, df = self.uncertainty
+            root, dispersion, df, df_of = self.uncertainty
             spread = se = design.per_row(lambda b: lengths(root.T @ b.X.select(self.kept).dense.T))
             se[np.isnan(eta)] = np.nan
+            dfs = design.per_row(lambda b: df_of(b.X.select(self.kept).dense)) if df_of else df
+            if df_of:
+                se[np.isnan(dfs)] = np.nan
+                reason = "only in its error and interval, which rest on a single group"
+                _warn_of_nan(design, np.isnan(se) & ~np.isnan(eta), reason)
             if wanted.interval == "prediction":
                 weights = self._weights(design, wanted.weights, is_new=is_new)
                 spread = np.hypot(se, np.sqrt(dispersion / weights))
             if wanted.interval:
-                margin = critical_value(wanted.level, df) * spread
+                margin = critical_values(wanted.level, dfs) * spread
                 ends = [eta - margin, eta + margin]
                 columns["lwr"], columns["upr"] = (
                     family.means_between(eta, ends) if as_means else ends

@@ -12,18 +12,23 @@ from lmsel.numerics.arrays import Floats
 
 def critical_value(level: float, df: float) -> float:
     """Give the multiple of a standard error that a two-sided interval spans."""
+    return float(critical_values(level, df))
+
+
+def critical_values(level: float, df: Floats | float) -> Floats:
+    """Give `critical_value` for each of the degrees of freedom."""
     upper = (1 + check_number("level", level, 0, 1, ends=False)) / 2
-    return float(special.ndtri(upper) if math.isinf(df) else special.stdtrit(df, upper))
+    return np.asarray(special.ndtri(upper) if _is_normal(df) else special.stdtrit(df, upper))
 
 
-def two_sided_p(statistics: Floats, df: float) -> Floats:
+def two_sided_p(statistics: Floats, df: Floats | float) -> Floats:
     """Give the p-values of t or z statistics."""
-    tails = (
-        special.ndtr(-np.abs(statistics))
-        if math.isinf(df)
-        else special.stdtr(df, -np.abs(statistics))
-    )
-    return np.asarray(2 * tails)
+    lower = -np.abs(statistics)
+    return np.asarray(2 * (special.ndtr(lower) if _is_normal(df) else special.stdtr(df, lower)))
+
+
+def _is_normal(df: Floats | float) -> bool:
+    return isinstance(df, float) and math.isinf(df)
 
 
 def chi_squared_p(statistics: Any, df: Any) -> Floats:

@@ -68,9 +68,9 @@ class Summary(Displayed):
         estimates[fit.kept] = fit.beta[fit.kept]
         with np.errstate(all="ignore"):
             statistics = estimates / errors
-        p = two_sided_p(statistics, fit.reference_df)
+        p = two_sided_p(statistics, self._covariance.column_df)
         self._table = np.column_stack([estimates, errors, statistics, p])
-        letter = "z" if fit.family.fixed_dispersion else "t"
+        letter = "z" if fit.family.fixed_dispersion and not self._covariance.clusters else "t"
         test = "naive p" if fit.selected else f"Pr(>|{letter}|)"
         self._headings = ["Estimate", "Std. Error", f"{letter} value", test]
 
@@ -94,19 +94,17 @@ class Summary(Displayed):
         return not fit.is_glm and has_terms and fit.df_residual > 0 and fit.null_deviance > 0
 
     @cached_property
-    def fstatistic(self) -> tuple[float, int, int] | None:
+    def fstatistic(self) -> tuple[float, int, float] | None:
         """The F statistic for all terms together with its degrees of freedom, if there is one."""
         fit, first = self.fit, int(self.fit.design.intercept)
         df = fit.rank - first
         if not self._explains:
             return None
-        if self.vcov is None:
+        if self.vcov is None and not fit.clusters:
             value = f_test(fit.null_deviance - fit.deviance, df, fit.dispersion, fit.df_residual)[0]
-        elif (statistic := self._covariance.wald_statistic(first)) is None:
-            return None
-        else:
-            value = np.asarray(statistic / df)
-        return float(value), df, fit.df_residual
+            return float(value), df, fit.df_residual
+        statistic, spare = self._covariance.test_from(first)
+        return None if math.isnan(statistic) else (statistic, df, spare)
 
     def _parts(self) -> Iterator[str | TextTable]:
         fit = self.fit
@@ -186,7 +184,7 @@ class Summary(Displayed):
             value, df, df_residual = self.fstatistic
             p = p_value_cells(f_test([value * df], df, 1, df_residual)[1], 4)[0]
             label = "naive p" if fit.selected else "p-value"
-            yield f"F-statistic: {value:5.4g} on {df} and {df_residual} DF,  {label}: {p}"
+            yield f"F-statistic: {value:5.4g} on {df} and {round(df_residual, 1)} DF,  {label}: {p}"
 
     def _glm_statistics(self) -> Iterator[str]:
         fit = self.fit
@@ -220,6 +218,11 @@ class Summary(Displayed):
         if self.vcov is not None:
             kind = f"robust {self.vcov}" if isinstance(self.vcov, str) else "given"
             notes.append(f"Standard errors and tests use the {kind} covariance.")
+        elif fit.clusters:
+            notes.append(
+                f"Standard errors are clustered by {fit.clusters.count:,} groups (CR2), and tests "
+                "have Satterthwaite's degrees of freedom."
+            )
         if fit.selected:
             notes.append(
                 "These rows also chose the terms, so the naive p-values are too small. "

@@ -501,7 +501,7 @@ def test_what_has_no_meaning_is_refused_with_the_reason(ask, reason, diabetes):
         (lasso, {"family": lmsel.poisson("identity")}, "convex deviance"),
         (lasso, {"criterion": "BIC", "rule": "1se"}, "needs standard errors"),
         (lasso, {"criterion": "BIC", "loss": "absolute"}, "are for criterion='cv'"),
-        (ridge, {"criterion": "LOOCV", "groups": "sex"}, "are for criterion='cv'"),
+        (ridge, {"criterion": "LOOCV", "folds": "sex"}, "are for criterion='cv'"),
         (lasso, {"alpha": 0.5}, "elastic_net"),
         (lasso, {"offset": "age"}, "in the formula"),
         (lasso, {"criterion": "LOOCV"}, "not linear"),

@@ -13,6 +13,7 @@ from lmsel.models.candidates.scorers import Scorer
 from lmsel.models.criteria import CRITERIA
 from lmsel.models.leave_one_out import leave_one_out_error
 from lmsel.models.newton import pearson_statistic
+from lmsel.models.sandwich import clustered_test
 from lmsel.models.significance import chi_squared_p, f_test
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.selection.stepwise.position import Move, Neighbours, Position
@@ -217,10 +218,23 @@ class Significance(Rule):
 
 def tests(position: Position, options: Neighbours, chi_squared: bool) -> tuple[Floats, Floats]:
     """Give the statistic and p-value of each term: F, or the likelihood ratio at dispersion 1."""
+    if position.pool.design.rows.outcome.groups is not None:
+        statistics, _, p = np.reshape(clustered_tests(position, options), (-1, 3)).T
+        return statistics, p
     base, trials = options.base, options.trials
     models = [(base.loss, base.rank), (trials.loss, trials.rank)]
     smaller, larger = models if options.adding else models[::-1]
     return nested_test(smaller, larger, position.nobs, chi_squared)
+
+
+def clustered_tests(position: Position, options: Neighbours) -> list[tuple[float, float, float]]:
+    """Test each term by the clustered covariance of the model that has it."""
+    here, found = position.estimator(position.design()), []
+    for place in options.places:
+        there = position.estimator(position.design(Move(place, options.adding)))
+        small, large = (here, there) if options.adding else (there, here)
+        found.append(clustered_test(large, small.design, large.rank - small.rank))
+    return found
 
 
 def nested_test(

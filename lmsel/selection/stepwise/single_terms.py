@@ -7,13 +7,14 @@ import pandas as pd
 
 from lmsel.assessment.criteria import extractAIC
 from lmsel.errors import LmselError, check_number, check_optional, listing
-from lmsel.inference.tables import table
+from lmsel.inference.tables import clustered_columns, table
 from lmsel.labels import labels
 from lmsel.models.fit import Fit, check_fit
+from lmsel.models.sandwich import NO_TEST
 from lmsel.models.significance import chi_squared_p
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.stepwise.position import Neighbours, Position
-from lmsel.selection.stepwise.rules import ONLY, LeastCriterion, tests
+from lmsel.selection.stepwise.rules import ONLY, LeastCriterion, clustered_tests, tests
 from lmsel.selection.stepwise.scope import read_terms
 from lmsel.selection.stepwise.search import prepare
 
@@ -29,7 +30,8 @@ def add1(fit: Fit, scope: Any, *, test: str | None = None, k: float = 2) -> pd.D
         A formula or a list of term labels. From a formula, only terms whose margins are in the
         model are tried.
     test
-        ``"F"``, or ``"Chisq"`` (also called ``"LRT"``), for a test of each term.
+        ``"F"``, or ``"Chisq"`` (also called ``"LRT"``), for a test of each term. With groups,
+        any of them gives the F test from the clustered covariance.
     k
         The penalty per coefficient in the AIC column.
 
@@ -122,7 +124,11 @@ def _table(
     if not family.quasi:
         aic = misfit + k * rank
         columns["AIC"] = aic + (extractAIC(fit, k)[1] - aic[0] if fit.is_glm else 0)
-    if test == "F":
+    if test and fit.clusters:
+        columns |= clustered_columns([NO_TEST, *clustered_tests(position, options)], df, "F value")
+        if fit.selected:
+            columns["naive p"] = columns.pop("Pr(>F)")
+    elif test == "F":
         statistics, p = (np.append(np.nan, part) for part in tests(position, options, False))
         columns |= {"F value": statistics, "naive p" if fit.selected else "Pr(>F)": p}
     elif test:
