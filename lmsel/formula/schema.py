@@ -16,6 +16,8 @@ _PER_ROW = ("weights", "subset", "groups", "time", "folds")
 
 def own(argument: Any) -> Any:
     """Copy an argument that the caller could change later."""
+    if argument is None:  # as most are; the checks below would take 3% of a small fit
+        return None
     if isinstance(argument, Mapping):
         return {key: own(value) for key, value in argument.items()}
     is_mutable = isinstance(argument, list | np.ndarray | pd.Series | pd.DataFrame)
