@@ -59,7 +59,7 @@ nav:
       - vignettes/classification.md
       - vignettes/factors.md
   - Fitting: [formulas.md, models.md, families.md, inference.md, plots.md]
-  - Choosing: [prediction-error.md, stepwise.md, subsets.md, penalties.md, after-selection.md]
+  - Choosing: [prediction-error.md, study-design.md, stepwise.md, subsets.md, penalties.md, after-selection.md]
   - Other tools: [from-r.md, scikit-learn.md, dask.md]
   - Reference: [reference-functions.md, reference-results.md]
   - Project: [limits.md, benchmarks.md, architecture.md]

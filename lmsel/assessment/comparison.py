@@ -1,6 +1,6 @@
 """A table of fits against criteria, and the choice among them as a procedure."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,11 +23,12 @@ from lmsel.design.building import local_table
 from lmsel.design.design import Design
 from lmsel.design.folds import DealtFolds, Folds, read_folds
 from lmsel.display import TextTable, abridged
-from lmsel.errors import SILENCED, LmselError, check_choice, check_number, listing
+from lmsel.errors import SILENCED, LmselError, check_choice, check_flag, check_number, listing
 from lmsel.formula.table import Table
 from lmsel.models.comparability import share_rows
 from lmsel.models.criteria import CRITERIA
 from lmsel.models.fit import Fit, Procedure
+from lmsel.models.unseen import check_unseen
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed, draw_seeds
 from lmsel.numerics.threads import serial_blas
@@ -51,6 +52,7 @@ def compare(
     stratify: Any = None,
     repeats: int = 1,
     new_levels: str = "error",
+    check_overlap: bool = True,
     seed: Seed = None,
     n_jobs: int | None = None,
 ) -> Comparison:
@@ -83,6 +85,8 @@ def compare(
         or, if that rests on under 20 degrees of freedom, that of the fit with the least AICc.
     new_levels
         As for `predict`.
+    check_overlap
+        As for `confirm`.
 
     Returns
     -------
@@ -130,7 +134,9 @@ def compare(
         for name in wanted:
             if np.isnan(board[name]).all() and name in board.gaps:
                 raise LmselError(board.gaps[name])
-    if newdata is not None:
+    if rules.newdata is not None:
+        for fit in named.values() if check_flag("check_overlap", check_overlap) else ():
+            check_unseen(fit.design, fit.procedure, rules.newdata)
         board.holdout.warn_of_lost_rows()
     candidates = {label: (fit.as_searched.design, fit.procedure) for label, fit in named.items()}
     return Comparison(Compared(candidates, rules, tuple(wanted), leading), board)
@@ -181,6 +187,9 @@ class Compared(Procedure):
     @property
     def stages(self) -> list[Procedure]:
         return [procedure for _, procedure in self.candidates.values()]
+
+    def survives(self, changes: Set[str]) -> bool:
+        return changes <= {"subset", "groups", "time"}  # the candidates hold the rest
 
     def validation_tables(self) -> Iterator[Table]:
         if self.rules.newdata is not None and self.criterion in ON_NEW_DATA:

@@ -10,10 +10,11 @@ import pandas as pd
 from lmsel.assessment.metrics import Metric, MetricLike, UnitLosses, mean_and_se
 from lmsel.design.building import apply_to, local_table
 from lmsel.design.labels import can_evaluate, values_by_row
-from lmsel.errors import LmselError, warn
+from lmsel.errors import LmselError, check_flag, warn
 from lmsel.formula.table import Table
 from lmsel.models.fit import Fit, check_fit
 from lmsel.models.fitting import check_response
+from lmsel.models.unseen import check_unseen
 from lmsel.numerics.arrays import Floats
 
 
@@ -70,7 +71,12 @@ class Holdout:
 
 
 def holdout_error(
-    fit: Fit, newdata: Any, *, loss: MetricLike = "squared", new_levels: str = "error"
+    fit: Fit,
+    newdata: Any,
+    *,
+    loss: MetricLike = "squared",
+    new_levels: str = "error",
+    check_overlap: bool = True,
 ) -> float:
     """Give a fit's mean loss on new rows.
 
@@ -85,6 +91,8 @@ def holdout_error(
         As for `cv_glm`.
     new_levels
         As for `predict`.
+    check_overlap
+        As for `confirm`.
 
     Examples
     --------
@@ -93,11 +101,11 @@ def holdout_error(
     >>> round(holdout_error(lm("y ~ bmi + ltg", data[:300]), data[300:]), 1)
     3163.5
     """
-    holdout = _holdout(fit, newdata, new_levels)
+    holdout = _holdout(fit, newdata, new_levels, check_overlap)
     return float(holdout.errors(Metric.of(loss, holdout.design, fit.likelihood))[0][0])
 
 
-def OSR2(fit: Fit, newdata: Any, *, new_levels: str = "error") -> float:
+def OSR2(fit: Fit, newdata: Any, *, new_levels: str = "error", check_overlap: bool = True) -> float:
     """Give the out-of-sample R squared: 1 - SSE / SST, with SST taken about the training mean.
 
     It is negative if the fit predicts worse than that mean. See `holdout_error` for the arguments.
@@ -109,10 +117,12 @@ def OSR2(fit: Fit, newdata: Any, *, new_levels: str = "error") -> float:
     >>> round(OSR2(lm("y ~ bmi + ltg", data[:300]), data[300:]), 3)
     0.451
     """
-    return float(_holdout(fit, newdata, new_levels).r_squared()[0])
+    return float(_holdout(fit, newdata, new_levels, check_overlap).r_squared()[0])
 
 
-def _holdout(fit: Fit, newdata: Any, new_levels: str) -> Holdout:
+def _holdout(fit: Fit, newdata: Any, new_levels: str, check_overlap: bool) -> Holdout:
     holdout = Holdout([check_fit(fit)], local_table(newdata, borrowed=True), new_levels)
+    if check_flag("check_overlap", check_overlap):
+        check_unseen(fit.design, fit.procedure, holdout.design.table)
     holdout.warn_of_lost_rows()
     return holdout

@@ -37,6 +37,11 @@ class Folds[S: Split](ABC):
     It takes the study design from the rows that it is asked to split.
     """
 
+    @property
+    def is_by_row(self) -> bool:
+        """Whether it holds a value for each row of its table, and so suits no other."""
+        return any(isinstance(value, np.ndarray) for value in vars(self).values())
+
     @abstractmethod
     def splits(self, design: Design, *, by_span: bool = False) -> list[list[S]]:
         """Give the splits of each repeat; `by_span` if fits see only what the columns span."""

@@ -9,7 +9,9 @@ import pandas as pd
 
 from lmsel.formula.contrasts import Coding
 from lmsel.formula.expressions import Env, Memory
+from lmsel.formula.table import Table
 from lmsel.formula.terms import CodedTerm, Formula
+from lmsel.numerics.arrays import Ints
 
 _PER_ROW = ("weights", "subset", "groups", "time", "folds")
 
@@ -36,6 +38,8 @@ class Options:
     time: Any = None
     folds: Any = None
     """Those given to a tuner, which other levels of resampling then follow."""
+    searched: tuple[tuple[Table, Ints], ...] = ()
+    """The rows that chose the terms, if the fit confirms them on others."""
 
     def dot(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         """Give the columns that ``.`` stands for: all but those named for another role."""
@@ -57,7 +61,7 @@ class Options:
         arrays: dict[str, Any] = {
             name: None for name in _PER_ROW if not isinstance(getattr(self, name), str | None)
         }
-        return replace(self, **arrays) if arrays else self
+        return replace(self, searched=(), **arrays) if arrays or self.searched else self
 
 
 @dataclass(frozen=True, eq=False)

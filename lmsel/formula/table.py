@@ -89,6 +89,10 @@ class Table:
         """Tell a column that is already known to hold only finite numbers of moderate size."""
         return self._watch is not None and self._positions.get(name) in self._watch.columns
 
+    def equals(self, other: Table) -> bool:
+        """Tell whether both hold the same rows and columns."""
+        return self is other or (self.index.equals(other.index) and self.frame.equals(other.frame))
+
     def __contains__(self, name: str) -> bool:
         return name in self._positions
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from dataclasses import replace
 from functools import cached_property, partial
 from operator import attrgetter
@@ -67,6 +67,10 @@ class Procedure(ABC):
         """Yield the data, beside the training rows, that steers it."""
         for stage in self.stages:
             yield from stage.validation_tables()
+
+    def survives(self, changes: Set[str]) -> bool:
+        """Tell whether it can be repeated once `update` has changed these of its arguments."""
+        return all(stage.survives(changes) for stage in self.stages)
 
     def overlaps(self, design: Design) -> bool:
         """Tell whether a rerun mostly runs without the interpreter's lock, so threads pay."""

@@ -20,8 +20,10 @@ from lmsel.design.building import (
     widen,
 )
 from lmsel.design.design import Design
+from lmsel.design.rows import LocalRows
 from lmsel.errors import LmselError, check_choice, warn
 from lmsel.formula.syntax import formula_text
+from lmsel.formula.table import Table
 from lmsel.formula.terms import Formula, read_formula
 from lmsel.likelihoods.families import FamilyLike, as_family, gaussian
 from lmsel.likelihoods.likelihood import Likelihood
@@ -30,6 +32,7 @@ from lmsel.likelihoods.negative_binomial import negative_binomial
 from lmsel.models.estimators import estimator_for
 from lmsel.models.fit import Estimator, Fit, Procedure, check_fit, with_warnings
 from lmsel.models.newton import deviance_at
+from lmsel.models.unseen import seen_rows
 from lmsel.numerics.threads import serial_blas
 
 _LM = estimator_for(gaussian(), as_glm=False)
@@ -212,8 +215,8 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
     Parameters
     ----------
     fit
-        The fit to start from. If a search chose it and only its terms change, `cv_glm` repeats
-        the search and then the change.
+        The fit to start from. If a search chose it, so it is with the result, unless all its rows
+        are new to the search: `cv_glm` repeats the search and then the change.
     formula
         The new formula, where ``.`` stands for that side of the old one.
     data
@@ -231,6 +234,8 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
     """
     encoding = check_fit(fit).design.rows.encoding
     table = encoding.table if data is None else read_table(data)
+    if type(table) is type(encoding.table) is Table and table.equals(encoding.table):
+        table, data = encoding.table, None
     before, settings = fit.design.formula, vars(encoding.options)
     for option in options:
         check_choice("An option of update", option, sorted(DataOptions.__optional_keys__))
@@ -238,16 +243,45 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
         settings = settings | {"folds": encoding.options.folds_for(table.names)}
     changed = read_formula(formula, table.names, before)
     after = changed.with_terms(changed.terms)
-    keeps_choice = fit.selected and changed.written is None  # the right side has a dot
+    # The right side must have a dot: a formula that is written out is the user's own.
+    keeps_choice = fit.selected and changed.written is None and _same_outcome(before, after)
+    amended = Amended(fit.procedure, before, formula_text(formula))
     with serial_blas:
-        if keeps_choice and data is None and not options and _same_outcome(before, after):
-            amended = Amended(fit.procedure, before, formula_text(formula))
+        if keeps_choice and data is None and not options:
             design = widen(fit.as_searched.design, after).with_formula(after)
             return with_warnings(on_all_rows(fit.estimator(design).chosen_by(amended)))
         design = design_on(table, after, read_options(**settings | options))
         check_contrasts(options.get("contrasts"), design)
         check_response(design, fit.likelihood)
-        return with_warnings(fit.estimator(design))
+        refit = fit.estimator(design)
+        if keeps_choice and _has_seen(fit, design):
+            refit = _still_chosen(refit, amended, {*options, *["data"] * (data is not None)})
+        return with_warnings(refit)
+
+
+def _has_seen(fit: Fit, design: Design) -> bool:
+    """Tell whether any of a design's rows had a part in the fit. Rows out of reach may have."""
+    if not isinstance(design.rows, LocalRows):
+        return True
+    seen = seen_rows(fit.design, fit.procedure, design.table)
+    is_partial = not isinstance(fit.design.rows, LocalRows)
+    return is_partial or any(np.isin(rows, design.local.positions).any() for rows, _ in seen)
+
+
+def _still_chosen(refit: Fit, search: Procedure, changes: set[str]) -> Fit:
+    """Credit a refit to the search, with the rows on which that can be repeated."""
+    design, reason = refit.design, "it is tied to the rows and weights that it was run on."
+    if search.survives(changes):
+        try:
+            widest = search.widest(design).formula
+            rows = design_on(design.table, widest, design.rows.encoding.options).rows
+            if rows.nobs == refit.nobs:
+                return refit.chosen_by(search)
+            common = refit.estimator(design.with_rows(rows)).chosen_by(search)
+            return refit.chosen_by(search, on_common_rows=common)
+        except LmselError as error:
+            reason = str(error)
+    return refit.chosen_by(Unrepeatable(reason))
 
 
 def _same_outcome(first: Formula, second: Formula) -> bool:
@@ -318,6 +352,19 @@ def check_response(design: Design, likelihood: Likelihood) -> None:
         raise LmselError(
             f"With no coefficients the means are not valid for {likelihood!r}. Add a term or an "
             "intercept."
+        )
+
+
+@dataclass(frozen=True)
+class Unrepeatable(Procedure):
+    """A search that chose the terms on some of these rows, but cannot be run on them again."""
+
+    reason: str
+
+    def __call__(self, design: Design) -> Fit:
+        raise LmselError(
+            f"The search that chose these terms cannot be repeated after update: {self.reason} Run "
+            "it again on the new data."
         )
 
 

@@ -3,24 +3,29 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from lmsel.design.building import design_on, local_table
 from lmsel.design.labels import can_evaluate
-from lmsel.errors import LmselError, check_flag, counted, listing
-from lmsel.formula.nodes import names_in
+from lmsel.errors import LmselError, check_flag, listing
 from lmsel.formula.schema import Options
 from lmsel.formula.screening import read_subset
 from lmsel.formula.table import Table
 from lmsel.models.estimators import estimator_for
 from lmsel.models.fit import Fit, check_fit, with_warnings
 from lmsel.models.fitting import check_response
+from lmsel.models.unseen import check_unseen, sources
 from lmsel.numerics.threads import serial_blas
-from lmsel.selection.overlap import copied_rows
 from lmsel.selection.stability import chosen_terms
 
 
-def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool = True) -> Fit:
+def confirm(
+    fit: Fit,
+    newdata: Any,
+    *,
+    weights: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    check_overlap: bool = True,
+) -> Fit:
     """Refit the chosen terms on rows that the search never saw, for valid tests and intervals.
 
     Parameters
@@ -31,11 +36,11 @@ def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool 
     newdata
         Rows that had no part in the search, its tuning, or your choice of this fit. If the fit's
         `subset` is a condition that some of them meet, only those are used.
-    weights
-        Weights for the new rows. They are needed only if the fit's were given as an array.
+    weights, groups, time
+        Those of the new rows. They are needed only where the fit's were given as an array.
     check_overlap
-        Whether to refuse rows that the fit has seen. Turn it off only if you know that the rows
-        it names are separate observations that happen to be equal.
+        Whether to refuse rows, groups and times that the fit has seen. Turn it off only if you
+        know that the rows it names are separate observations.
 
     Returns
     -------
@@ -53,11 +58,16 @@ def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool 
     """
     rows, table = check_fit(fit).design.local, local_table(newdata)
     options = rows.encoding.options
-    if weights is None and not isinstance(options.weights, str | None):
-        raise LmselError("The fit's weights were an array. Pass weights for the new rows too.")
-    weights = options.weights if weights is None else weights
+    given = {"weights": weights, "groups": groups, "time": time}
+    for name, value in given.items():
+        if value is None and not isinstance(getattr(options, name), str | None):
+            raise LmselError(f"The fit's {name} were an array. Pass {name} for the new rows too.")
     options = replace(
-        options.without_rows(), subset=_population(table, options), weights=weights, folds=None
+        options,
+        subset=_population(table, options),
+        folds=None,
+        searched=tuple(source[:2] for source in sources(fit.design, fit.procedure)),
+        **{name: value for name, value in given.items() if value is not None},
     )
     with serial_blas:
         design = design_on(table, fit.design.formula.with_terms(chosen_terms(fit)), options)
@@ -68,7 +78,7 @@ def confirm(fit: Fit, newdata: Any, *, weights: Any = None, check_overlap: bool 
                 f"{listing(rows.outcome.classes) or 'numbers'} in the fit. Code them alike."
             )
         if check_flag("check_overlap", check_overlap):
-            _refuse_seen_rows(fit, table)
+            check_unseen(fit.design, fit.procedure, table)
         return with_warnings(estimator_for(fit.likelihood, as_glm=fit.is_glm)(design))
 
 
@@ -78,22 +88,3 @@ def _population(new: Table, options: Options) -> str | None:
         return None
     rows = read_subset(new, options)
     return condition if rows is not None and len(rows) else None
-
-
-def _refuse_seen_rows(fit: Fit, new: Table) -> None:
-    formula = fit.procedure.widest(fit.design).formula
-    assert formula.response is not None
-    response = list(names_in(formula.response))
-    nodes = map(formula.variables.__getitem__, (*formula.predictors, *formula.offsets))
-    predictors = [name for node in nodes for name in names_in(node)]
-    sources = [("the fit was trained on", fit.design.table, fit.design.local.positions)]
-    for table in fit.procedure.validation_tables():
-        sources.append(("the fit was tuned or chosen on", table, np.arange(table.size)))
-    for role, old, rows in sources:
-        if len(copies := copied_rows(old, rows, new, response, predictors)):
-            raise LmselError(
-                f"newdata holds {counted(len(copies), 'row')} that {role}, starting at "
-                f"{new.row_name(int(copies[0]))}. Tests are valid only on rows that the search "
-                "never saw: set some aside with split() before you search. If these are separate "
-                "observations that happen to be equal, pass check_overlap=False."
-            )

@@ -3,7 +3,7 @@
 import copy
 import itertools
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -17,11 +17,12 @@ from lmsel.design.design import Design
 from lmsel.design.folds import FoldOptions, Folds, read_folds
 from lmsel.design.resampling import resample
 from lmsel.design.splits import Split
-from lmsel.errors import LmselError, check_choice
+from lmsel.errors import LmselError, check_choice, check_flag
 from lmsel.formula.table import Table
 from lmsel.likelihoods.likelihood import Likelihood
 from lmsel.models.estimate import Estimate
 from lmsel.models.fit import Fit, Procedure
+from lmsel.models.unseen import check_unseen
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.threads import serial_blas
 from lmsel.numerics.triangle import lengths
@@ -61,6 +62,7 @@ class TuningOptions(FoldOptions, total=False):
     """How users ask for tuning; see `cv_step`."""
 
     validation: Any
+    check_overlap: bool
     loss: MetricLike
     rule: str
 
@@ -72,6 +74,7 @@ def tune(
     given: Floats | None,
     *,
     validation: Any = None,
+    check_overlap: bool = True,
     loss: MetricLike = "deviance",
     rule: str = "min",
     **folding: Any,
@@ -92,6 +95,8 @@ def tune(
         raise LmselError("With a validation frame there are no folds or strata.")
     else:
         source = local_table(validation)
+        if check_flag("check_overlap", check_overlap):
+            check_unseen(design, procedure, source, "validation")
     return Tuned(procedure, given, source, Metric.of(loss, design, likelihood), rule)
 
 
@@ -108,6 +113,10 @@ class Tuned(Procedure):
     @property
     def stages(self) -> list[Procedure]:
         return [self.procedure]
+
+    def survives(self, changes: Set[str]) -> bool:
+        is_tied = isinstance(self.source, Folds) and self.source.is_by_row
+        return not (is_tied and "data" in changes) and super().survives(changes)
 
     def validation_tables(self) -> Iterator[Table]:
         if isinstance(self.source, Table):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -27,7 +29,7 @@ def test_weights_and_a_transformed_response():
     fit = lm("log(y) ~ bmi", TRAIN, weights="age")
     errors = np.log(TEST["y"]) - fit.predict(TEST)
     assert holdout_error(fit, TEST) == pytest.approx(np.average(errors**2, weights=TEST["age"]))
-    assert OSR2(fit, TRAIN) == pytest.approx(fit.r_squared)
+    assert OSR2(fit, TRAIN, check_overlap=False) == pytest.approx(fit.r_squared)
     assert OSR2(lm("y ~ 1", TRAIN, weights="age"), TEST) == pytest.approx(0, abs=1e-12)
 
 
@@ -35,8 +37,9 @@ def test_classes_are_read_as_in_the_training_data():
     data = datasets.load("penguins").dropna()
     fit, males = glm("sex ~ body_mass_g", data, "binomial"), data[data["sex"] == "male"]
     chances = fit.predict(males, type="response")
-    assert holdout_error(fit, males, loss="misclassification") == (chances <= 0.5).mean()
-    assert holdout_error(fit, males, loss="deviance") == pytest.approx(-2 * np.log(chances).mean())
+    error = partial(holdout_error, fit, males, check_overlap=False)
+    assert error(loss="misclassification") == (chances <= 0.5).mean()
+    assert error(loss="deviance") == pytest.approx(-2 * np.log(chances).mean())
 
 
 def test_incomplete_rows_are_counted():

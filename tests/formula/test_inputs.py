@@ -54,7 +54,9 @@ def test_every_call_that_takes_a_frame(convert):
             *lmsel.update(chosen, data=test).coef,
             *lmsel.best_subset(FORMULA, train).coef,
             *lmsel.model_matrix(chosen, test).sum(),
-            *lmsel.compare([chosen, tuned], criteria="OSR2", newdata=test).table["OSR2"],
+            *lmsel.compare(
+                [chosen, tuned], criteria="OSR2", newdata=test, check_overlap=False
+            ).table["OSR2"],
             float(lmsel.holdout_error(chosen, test)),
         ]
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from lmsel import datasets, split
+from lmsel.design.overlap import copied_rows
 from lmsel.formula.table import Table
-from lmsel.selection.overlap import copied_rows
 
 DIABETES, NODAL = datasets.load("diabetes"), datasets.load("nodal").rename(columns={"r": "y"})
 TRAIN, TEST = DIABETES[:300], DIABETES[300:]

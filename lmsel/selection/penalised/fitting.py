@@ -80,6 +80,8 @@ def lasso(formula: object, data: Any, **options: Unpack[PenaltyOptions]) -> Fit:
         The folds, as for `cv_glm`, but `K` is 10 by default. Each fold learns its own scaling.
     validation
         A frame to score the penalties on, in place of folds.
+    check_overlap
+        Whether to refuse training rows in `validation`, as `confirm` does.
     loss
         As for `cv_glm`, but ``"deviance"`` by default.
     rule

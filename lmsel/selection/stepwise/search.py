@@ -221,6 +221,7 @@ def cv_step(
     time: Any = None,
     stratify: Any = None,
     validation: Any = None,
+    check_overlap: bool = True,
     loss: MetricLike = "deviance",
     rule: str = "min",
     steps: int = 1000,
@@ -243,6 +244,8 @@ def cv_step(
         `folds`, `groups` and `time`.
     validation
         A frame to score the penalties on, in place of folds.
+    check_overlap
+        Whether to refuse training rows in `validation`, as `confirm` does.
     rule
         ``"min"`` for the least error, or ``"1se"`` for the largest penalty within one standard
         error of it.
@@ -276,6 +279,7 @@ def cv_step(
         fit.likelihood,
         given,
         validation=validation,
+        check_overlap=check_overlap,
         loss=loss,
         rule=rule,
         **folding,

@@ -121,6 +121,7 @@ def best_subset(
     folds: Any = None,
     stratify: Any = None,
     validation: Any = None,
+    check_overlap: bool = True,
     loss: MetricLike = "deviance",
     rule: str = "min",
     seed: Seed = None,
@@ -146,7 +147,7 @@ def best_subset(
         The penalty per parameter, in place of AIC's 2 or BIC's log(n).
     sigma2
         The noise variance for Cp. By default that of the model with every term.
-    K, folds, stratify, validation, loss, rule, seed
+    K, folds, stratify, validation, check_overlap, loss, rule, seed
         For ``"cv"``, as for `cv_step`.
 
     Returns
@@ -194,7 +195,15 @@ def best_subset(
         folding = {"K": K, "folds": folds, "stratify": stratify, "seed": seed}
         likelihood = search.estimator.likelihood
         tuned = tune(
-            search, design, likelihood, None, validation=validation, loss=loss, rule=rule, **folding
+            search,
+            design,
+            likelihood,
+            None,
+            validation=validation,
+            check_overlap=check_overlap,
+            loss=loss,
+            rule=rule,
+            **folding,
         )
         source = tuned.source
         rounds = source.splits(design, by_span=True) if isinstance(source, Folds) else [[None]]

@@ -5,6 +5,7 @@ its predictors. So each test here asks whether independent samples could agree s
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ CHANCE = 1e-4
 """Agreement that independent samples would show less often than this is taken for copying."""
 
 _BITS = 36  # a trip through a text file may change the last few of a number's 53
+_POWERS = 10.0 ** np.arange(11)
 
 
 class _Codes(NamedTuple):
@@ -73,6 +75,8 @@ def copied_rows(
     leaves equal rows unexplained, the other shared columns, such as an identifier, may settle it.
     """
     modelled = dict.fromkeys([*response, *predictors])
+    if not _may_match(old, rows, new, modelled):
+        return np.empty(0, dtype=np.intp)
     others = [name for name in old.names if name not in modelled]
     labels = old.index[rows], new.index
     whole = design = _Codes(np.zeros(len(rows), np.intp), np.zeros(new.size, np.intp))
@@ -96,13 +100,47 @@ def copied_rows(
     return copies
 
 
+def _may_match(old: Table, rows: Ints, new: Table, names: Iterable[str]) -> bool:
+    """Rule out copies by a hash of the first few numbers, which is quick and nearly always does."""
+    keys, count = np.zeros(len(rows) + new.size, np.uint64), len(rows)
+    for name in itertools.islice((name for name in names if name in old and name in new), 6):
+        try:
+            first, second = old[name], new[name]
+        except LmselError:  # a column that no model could use
+            continue
+        if not (isinstance(first, Factor) or isinstance(second, Factor)):
+            with np.errstate(all="ignore"):
+                values = _rounded_alike(first[rows], second).astype(np.float32) + 0
+            keys = keys * np.uint64(0x9E3779B97F4A7C15) + values.view(np.uint32)
+            known = np.sort(keys[:count])
+            if not (
+                known.take(known.searchsorted(keys[count:]), mode="clip") == keys[count:]
+            ).any():
+                return False
+    return True
+
+
+def _rounded_alike(first: Floats, second: Floats) -> Floats:
+    """Join two columns, with no more decimals than the coarser of them has."""
+    values = np.concatenate([first, second])
+    fewer, more = sorted(map(_decimals, (first, second)))
+    return values.round(fewer) if fewer < more else values
+
+
+def _decimals(values: Floats) -> int:
+    """Count the decimals of a sample of the values, up to a limit that stands for any more."""
+    scaled = values[:: len(values) // 50 + 1, None] * _POWERS
+    with np.errstate(invalid="ignore"):
+        return int((np.abs(scaled - np.rint(scaled)) > 1e-14 * np.abs(scaled)).any(axis=0).sum())
+
+
 def _read(old: Table, rows: Ints, new: Table, name: str) -> _Column:
     first, second = old[name], new[name]
     if isinstance(first, Factor) or isinstance(second, Factor):
         labels = np.concatenate([_as_text(first)[rows], _as_text(second)])
         return _Column(_Codes.of(labels, len(rows)), 1.0)
     is_single = any(str(table.raw(name).dtype).lower() == "float32" for table in (old, new))
-    bits, values = 24 if is_single else _BITS, np.concatenate([first[rows], second])
+    bits, values = 24 if is_single else _BITS, _rounded_alike(first[rows], second)
     mantissas, exponents = np.frexp(values)
     codes = _Codes.of(np.ldexp(np.rint(mantissas * 2**bits), exponents - bits), len(rows))
     is_rounded = np.mean([value == float(f"{value:.8g}") for value in values[:50]]) > 0.5
