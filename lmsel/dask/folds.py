@@ -164,13 +164,13 @@ def _cut(
     visit = partial(_visit, rows.reader, rule, factor)
     found: _Pieces = ask(Request(rows.table, rows.filter.columns | rule.columns, visit))
     check_fold_count(len(found))
-    if len(found) < 2:
-        raise LmselError("Cross-validation needs at least two folds, but all rows are in one.")
     heads = Table(stack([counts.head for counts, _ in found.values()]))
     if isinstance(rule, ColumnFolds):
         check_row_by_row(rule.node, "folds", heads, rule.options)
     elif isinstance(rule, GroupFolds):
         check_row_by_row(expression_of(rule.options.groups, heads), "groups", heads, rule.options)
+    if len(found) < 2:
+        raise LmselError("Cross-validation needs at least two folds, but all rows are in one.")
 
     pieces = {}
     for label in filter(found.__contains__, rule.labels(heads)):
