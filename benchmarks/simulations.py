@@ -77,7 +77,8 @@ def rejections(sets=2000):
         tested.append(len(chosen.terms))
         fits = {"naive": chosen, "confirm": lmsel.confirm(chosen, draw(random, NOISE))}
         for name, fit in fits.items():
-            rejected[name].append((fit.summary().coefficients.to_numpy()[1:, -1] < 0.05).sum())
+            table = fit.summary(adjust=False).coefficients.to_numpy()
+            rejected[name].append((table[1:, -1] < 0.05).sum())
     rates = {name: ratio_and_error(counts, tested) for name, counts in rejected.items()}
     return pd.DataFrame(rates, index=["rate", "se"]).T
 

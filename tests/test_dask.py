@@ -172,7 +172,7 @@ class TestOnACluster:
         ours, theirs = both(lambda d: tune("y ~ x + z + g + u + v", d, folds="fold"))
         close(ours.coef, theirs.coef)
         close(ours.tuning.table["error"], theirs.tuning.table["error"])
-        assert len(passes) == 2
+        assert len(passes) == 2 + (ours.nobs > ours.as_searched.nobs)
 
     def test_cv_step(self, passes):
         ours, theirs = both(
@@ -180,7 +180,9 @@ class TestOnACluster:
         )
         same_fit(ours, theirs)
         close(ours.tuning.table["error"], theirs.tuning.table["error"])
-        assert len(passes) == 4  # two for lm, one for the scope's variables, one for the folds
+        # Two for lm, one for the scope's variables, one for the folds, two for the regained rows.
+        assert ours.nobs > ours.as_searched.nobs
+        assert len(passes) == 6
 
     def test_subsets(self, passes):
         formula = "y ~ x + z + g + u + v"
@@ -189,7 +191,7 @@ class TestOnACluster:
         close(ours["rss"], theirs["rss"])
         assert len(passes) == 2
         same_fit(*both(lambda d: lmsel.best_subset(formula, d, criterion="cv", folds="fold")))
-        assert len(passes) == 4
+        assert len(passes) == 6  # the last two are for the regained rows
 
     def test_parquet_with_categories_that_differ_by_file(self, tmp_path):
         data = DATA.sort_values("g", kind="stable", ignore_index=True)
@@ -238,7 +240,7 @@ class TestOnACluster:
             places = cv_glm(fit, K=4, seed=1, n_jobs=2, loss=lambda y, mu: y * 0 + os.getpid())
         assert result.estimate == cv_glm(fit, K=4, seed=1).estimate
         workers = set(client.run(os.getpid).values())
-        assert set(np.round(places._losses_on_all_rows() / fit.nobs)) <= workers
+        assert set(np.round(places._losses_on_all_rows() / fit.as_searched.nobs)) <= workers
 
     def test_a_worker_that_dies_during_a_fit_changes_nothing(self, client, tmp_path):
         tester, fuse = os.getpid(), tmp_path / "fuse"

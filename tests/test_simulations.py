@@ -1,6 +1,8 @@
 """Small runs of the simulations that the docs report."""
 
-from benchmarks import simulations
+import pandas as pd
+
+from benchmarks import after_search, simulations
 
 
 def test_optimism_is_2p_over_n_for_least_squares_and_more_for_a_search():
@@ -25,3 +27,19 @@ def test_nested_intervals_are_wider_and_miss_less_often():
     means = simulations.means_and_errors(records)["mean"]
     assert means["nested misses"] < min(means["naive misses"], 0.2)
     assert 1.1 < means["width ratio"] < 1.8
+
+
+def test_results_after_a_search_keep_their_levels_where_naive_ones_do_not():
+    cases = [
+        after_search.scenario("step", family, i)
+        for family in after_search.RESPONSES
+        for i in range(50)
+    ]
+    records = pd.DataFrame(map(after_search.record, cases))
+    rates = {name: after_search.rate(records, name)[0] for name in after_search.COVERAGE}
+    assert (
+        min(rates["interval"], rates["band"], rates["prediction"])
+        > 92
+        > rates["naive interval"] + 4
+    )
+    assert rates["null"] < 10 < rates["naive null"] / 2

@@ -52,8 +52,8 @@ def test_selection():
     v = run("selection")
     assert len(v.test) == 133 and v.fits["Best subset"].optimal
     assert (v.scores["training R2"] - v.scores["test OSR2"]).idxmax() == "All 64"
-    naive, confirmed = (v.p_values < 0.05).sum()
-    assert confirmed < naive
+    naive, adjusted, confirmed = (v.p_values < 0.05).sum()
+    assert max(adjusted, confirmed) < naive
     means = v.spread.mean(axis=1)
     assert means.idxmin() == "All 64" and np.ptp(means.drop("All 64")) < 0.02
     assert np.ptp(v.spread.to_numpy(), axis=1).min() > np.ptp(means)

@@ -62,18 +62,15 @@ right.set_title("Lasso path")
 # ## Valid p-values
 #
 # A search keeps the terms that look strong on its rows, so their p-values on those rows are too
-# small. `confirm` refits the chosen terms on the test rows. That is valid if the method was fixed
-# before anyone saw them; suppose that we had settled on AIC. Fewer terms pass the 5% mark, partly
-# because the test rows are fewer too.
+# small. The adjusted p-values allow for that, by repeating the search. `confirm` instead refits the
+# chosen terms on the test rows. Both are valid if the method was fixed beforehand; suppose that we
+# had settled on AIC. By either, fewer terms pass the 5% mark. The adjusted tests are weak here,
+# because among so many correlated columns a small change in the data alters the choice.
 
 # %%
 chosen = fits["Forward AIC"]
-p_values = pd.DataFrame(
-    {
-        "naive": chosen.summary().coefficients.iloc[1:, -1],
-        "confirmed": confirm(chosen, test).summary().coefficients.iloc[1:, -1],
-    }
-)
+p_values = chosen.summary(adjust=True).coefficients[["naive p", "adjusted p"]].iloc[1:]
+p_values["confirmed p"] = confirm(chosen, test).summary().coefficients["Pr(>|t|)"]
 print(p_values.round(3))
 
 # %% [markdown]

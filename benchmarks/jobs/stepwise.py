@@ -6,7 +6,7 @@ import lmsel
 from benchmarks import inputs
 from benchmarks.harness.checks import close, yardstick
 from benchmarks.harness.job import Speed
-from benchmarks.harness.sides import R
+from benchmarks.harness.sides import Python, R
 
 FORWARD = "step(lm(y ~ 1, d), reformulate(names(d)[-1]), direction = 'forward', trace = 0{})"
 
@@ -42,6 +42,20 @@ def logistic_job(name, data, target=2):
         check=close(1e-5),
         target=target,
     )
+
+
+def selective_job(name, data, formula="y ~ ."):
+    """Time a search and all its intervals against a hundred searches."""
+
+    def start(d):
+        return lmsel.lm(formula, d)
+
+    def searches(fit):
+        return [lmsel.step(fit).deviance for _ in range(100)]
+
+    ours = Python("lmsel", lambda fit: lmsel.confint(lmsel.step(fit)), setup=start)
+    peer = Python("100 searches", searches, setup=start, needs="lmsel")
+    return Speed(f"confint/selective-{name}", data, ours, [peer], check=yardstick, target=1)
 
 
 def confirmed(d):
@@ -116,6 +130,8 @@ JOBS = [
         ],
         given={"folds": inputs.ten_folds},
     ),
+    selective_job("diabetes64", inputs.diabetes64),
+    selective_job("ames", inputs.ames, "log(SalePrice) ~ ."),
     Speed(
         "confirm/diabetes",
         inputs.diabetes,

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmsel.assessment.criteria import CHARGING, MAX_RERUNS
 from lmsel.assessment.cross_validation import USUAL_K, cross_validate
 from lmsel.assessment.labelling import Fits, labelled
-from lmsel.assessment.metrics import Metric, MetricLike
+from lmsel.assessment.metrics import METRICS, Metric, MetricLike
 from lmsel.assessment.path import CHOICE_RULES, Path
 from lmsel.assessment.scoreboard import (
     ALL_CRITERIA,
@@ -25,9 +26,11 @@ from lmsel.design.folds import DealtFolds, Folds, read_folds
 from lmsel.display import TextTable, abridged
 from lmsel.errors import SILENCED, LmselError, check_choice, check_flag, check_number, listing
 from lmsel.formula.table import Table
+from lmsel.likelihoods.likelihood import Likelihood
 from lmsel.models.comparability import share_rows
 from lmsel.models.criteria import CRITERIA
 from lmsel.models.fit import Fit, Procedure
+from lmsel.models.selective.linearisation import cannot_adjust
 from lmsel.models.unseen import check_unseen
 from lmsel.numerics.arrays import Floats
 from lmsel.numerics.seeds import Seed, draw_seeds
@@ -46,6 +49,7 @@ def compare(
     loss: MetricLike | None = None,
     rule: str = "min",
     sigma2: float | None = None,
+    reselect: bool = True,
     folds: Any = None,
     groups: Any = None,
     time: Any = None,
@@ -83,6 +87,8 @@ def compare(
     sigma2
         The noise variance in ``"Cp"`` and ``"RCp"``. By default, the largest model's estimate;
         or, if that rests on under 20 degrees of freedom, that of the fit with the least AICc.
+    reselect
+        Whether ``"LOOCV"``, ``"GCV"``, ``"Cp"`` and ``"RCp"`` charge each fit for its search.
     new_levels
         As for `predict`.
     check_overlap
@@ -125,6 +131,7 @@ def compare(
         new_levels,
         None if sigma2 is None else check_number("sigma2", sigma2),
         rule,
+        check_flag("reselect", reselect),
     )
     board, leading = Scoreboard(models, rules, n_jobs), wanted[0]
     with serial_blas:
@@ -169,6 +176,11 @@ def _read_criteria(criteria: str | Sequence[str] | None, has_newdata: bool, rule
 
 
 def _applies(criterion: str, board: Scoreboard) -> bool:
+    """Tell whether a criterion that was not asked for is defined, and quick enough to show."""
+    if criterion == "LOOCV" and board.rules.reselect:
+        searched = (fit for fit in board.fits if fit.selected)
+        if sum(fit.nobs * fit.procedure.searches(fit.design) for fit in searched) > MAX_RERUNS:
+            return False
     return not board.obstacle(criterion) and not np.isnan(board[criterion]).all()
 
 
@@ -190,6 +202,18 @@ class Compared(Procedure):
 
     def survives(self, changes: Set[str]) -> bool:
         return changes <= {"subset", "groups", "time"}  # the candidates hold the rest
+
+    def searches(self, design: Design) -> float:
+        return super().searches(design) * (5 if self.criterion == "CV" else 0.5)
+
+    def linearised(self, old: Likelihood, new: Likelihood) -> Procedure:
+        if len({own.formula.offsets for own, _ in self.candidates.values()}) > 1:
+            raise cannot_adjust("it chose among offsets")
+        pairs = self.candidates.items()
+        candidates = {label: (own, one.linearised(old, new)) for label, (own, one) in pairs}
+        return replace(
+            self, candidates=candidates, rules=replace(self.rules, loss=METRICS["deviance"])
+        )
 
     def validation_tables(self) -> Iterator[Table]:
         if self.rules.newdata is not None and self.criterion in ON_NEW_DATA:
@@ -223,10 +247,10 @@ class Compared(Procedure):
 
 def _like(design: Design, own: Design) -> Design:
     """Give a candidate's own design, with the rows, response and study design of another."""
-    shared = {
-        name: getattr(design.rows.outcome, name) for name in ("y", "groups", "time", "blocks")
-    }
-    outcome = replace(own.rows.outcome, **shared)
+    outcome = design.rows.outcome
+    if outcome.curvature is None:  # a working response brings its own weights
+        shared = {name: getattr(outcome, name) for name in ("y", "groups", "time", "blocks")}
+        outcome = replace(own.rows.outcome, **shared)
     rows = replace(own.local, outcome=outcome, chosen=design.local.chosen, pieces=())
     is_whole = np.array_equal(rows.positions, own.local.positions)
     return own.with_rows(rows if is_whole else rows.take(np.arange(rows.nobs)))
@@ -342,7 +366,8 @@ class Comparison(Path):
         is_plain = all(loss.is_rss(fit.likelihood) for fit in board.fits)
         if not is_plain and (by_loss := [name for name in self.criteria if name in BY_LOSS]):
             notes.append(f"The loss of {' and '.join(by_loss)} is {loss.name!r}.")
-        blind = [name for name in self.criteria if name not in ("CV", *ON_NEW_DATA)]
+        honest = ("CV", *ON_NEW_DATA, *CHARGING * board.rules.reselect)
+        blind = [name for name in self.criteria if name not in honest]
         if blind and any(fit.selected for fit in board.fits):
             notes.append(f"Fits that a search chose are flattered by {listing(blind)}. Go by CV.")
         return notes

@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, overload
 
 import pandas as pd
 
-from lmsel.errors import LmselError, check_number, warn
+from lmsel.assessment.cross_validation import cv_glm
+from lmsel.errors import LmselError, check_flag, check_number, warn
 from lmsel.models.comparability import check_comparable, on_shared_rows
 from lmsel.models.criteria import CRITERIA
 from lmsel.models.fit import Fit, check_fit
 from lmsel.models.leave_one_out import leave_one_out_error
+from lmsel.models.selective.adjustment import adjustment
+
+MAX_RERUNS = 2000
 
 
 def _information(name: str, fits: Sequence[Fit], **settings: Any) -> Any:
@@ -145,24 +150,38 @@ def extractAIC(fit: Fit, k: float = 2) -> tuple[float, float]:
     return fit.edf, float(base.step_aic(fit.optimum.loss, fit.edf, as_glm=fit.is_glm))
 
 
-def _variance(fit: Fit, sigma2: float | None) -> float:
+def _variance(fit: Fit, sigma2: float | None, *, reselect: bool = True) -> float:
     if sigma2 is not None:
         return check_number("sigma2", sigma2)
+    if reselect and fit.selected:
+        return adjustment(fit).dispersion
     fit.check_testable()
     return fit.dispersion
 
 
-def optimism(fit: Fit, sigma2: float | None = None) -> float:
+def _charged(
+    name: str, fit: Fit, reselect: object, sigma2: float | None, deviance: float | None = None
+) -> float:
+    """Give a criterion with the degrees of freedom of the fit's whole procedure."""
+    is_searched = check_flag("reselect", reselect) and check_fit(fit).selected
+    base = check_fit(fit).baseline(sigma2=_variance(fit, sigma2, reselect=is_searched))
+    edf = adjustment(fit).edf if is_searched else fit.edf
+    return float(CRITERIA[name](base, fit.deviance if deviance is None else deviance, edf))
+
+
+def optimism(fit: Fit, sigma2: float | None = None, *, reselect: bool = True) -> float:
     """Give 2 sigma^2 p / n: how far the training error understates the fixed-X test error.
 
-    This holds for terms that were fixed beforehand. For a search, see `bias_variance`.
+    After a search, p is its degrees of freedom, found by repeating it on simulated responses.
 
     Parameters
     ----------
     fit
         The fit. For a glm the error is the mean deviance, and `sigma2` is the dispersion.
     sigma2
-        The noise variance. By default the fit's own estimate.
+        The noise variance. By default the fit's own estimate; after a search, the full model's.
+    reselect
+        If False, take the chosen terms as fixed beforehand, which is too optimistic.
 
     Examples
     --------
@@ -170,11 +189,10 @@ def optimism(fit: Fit, sigma2: float | None = None) -> float:
     >>> round(optimism(lm("y.yesterday ~ poly(x, 5)", datasets.load("yesterday")), 1e-4), 6)
     4e-05
     """
-    base = check_fit(fit).baseline(sigma2=_variance(fit, sigma2))
-    return float(CRITERIA["Cp"](base, 0.0, fit.edf))
+    return _charged("Cp", fit, reselect, sigma2, deviance=0.0)
 
 
-def Cp(fit: Fit, sigma2: float | None = None) -> float:
+def Cp(fit: Fit, sigma2: float | None = None, *, reselect: bool = True) -> float:
     """Give Mallows' estimate of the fixed-X test error: the training MSE plus `optimism`.
 
     To compare models, give them all one `sigma2`, as `compare` does.
@@ -185,10 +203,10 @@ def Cp(fit: Fit, sigma2: float | None = None) -> float:
     >>> round(Cp(lm("y ~ bmi + ltg", datasets.load("diabetes"))), 1)
     3249.0
     """
-    return check_fit(fit).score("Cp", sigma2=_variance(fit, sigma2))
+    return _charged("Cp", fit, reselect, sigma2)
 
 
-def RCp(fit: Fit, sigma2: float | None = None) -> float:
+def RCp(fit: Fit, sigma2: float | None = None, *, reselect: bool = True) -> float:
     """Give the random-X version of `Cp`, of Rosset and Tibshirani (2020).
 
     It adds the variance that comes of new predictor values, as it is for normal predictors.
@@ -201,13 +219,13 @@ def RCp(fit: Fit, sigma2: float | None = None) -> float:
     """
     if not check_fit(fit).likelihood.least_squares:
         raise LmselError("RCp is a closed form for least squares. For a glm, use cv_glm.")
-    return fit.score("RCp", sigma2=_variance(fit, sigma2))
+    return _charged("RCp", fit, reselect, sigma2)
 
 
-def GCV(fit: Fit) -> float:
+def GCV(fit: Fit, *, reselect: bool = True) -> float:
     """Give the generalised cross-validation error, MSE / (1 - p / n)^2.
 
-    For a glm the mean deviance takes the place of the MSE.
+    For a glm the mean deviance takes the place of the MSE. For p and `reselect`, see `optimism`.
 
     Examples
     --------
@@ -215,13 +233,14 @@ def GCV(fit: Fit) -> float:
     >>> round(GCV(lm("y ~ bmi + ltg", datasets.load("diabetes"))), 1)
     3249.1
     """
-    return check_fit(fit).score("GCV")
+    return _charged("GCV", fit, reselect, 1.0)
 
 
-def LOOCV(fit: Fit) -> float:
+def LOOCV(fit: Fit, *, reselect: bool = True) -> float:
     """Give the leave-one-out mean squared error, from the residuals and leverages.
 
-    The terms and any spline knots are held fixed; `cv_glm` would choose them again.
+    A search is repeated without each row, as in `cv_glm`, unless `reselect` is False. Otherwise
+    the terms and any spline knots are held fixed.
 
     Examples
     --------
@@ -229,26 +248,36 @@ def LOOCV(fit: Fit) -> float:
     >>> round(LOOCV(lm("y ~ bmi + ltg", datasets.load("diabetes"))), 1)
     3248.0
     """
-    return leave_one_out_error(check_fit(fit))
+    is_searched = check_flag("reselect", reselect) and check_fit(fit).selected
+    if not (is_searched and fit.likelihood.least_squares):
+        return leave_one_out_error(check_fit(fit))
+    if fit.nobs > MAX_RERUNS:
+        raise LmselError(
+            f"LOOCV would repeat the search {fit.nobs:,} times, past the limit of {MAX_RERUNS:,}. "
+            "cv_glm(fit) estimates the same error from ten folds."
+        )
+    return cv_glm(fit, seed=0).estimate
 
 
-def _training_error(fit: Fit) -> float:
+def _training_error(fit: Fit, *, reselect: bool) -> float:
     residuals = fit.residual_function("response")
     squares = fit.design.total(lambda block: float(block.weights @ residuals(block) ** 2))
     return squares / fit.design.total_weight
 
 
-_FROM_ROWS = {"MSE": _training_error, "LOOCV": LOOCV}
-FIT_CRITERIA = (*_FROM_ROWS, *CRITERIA)
+_FROM_ROWS = {"MSE": _training_error, "LOOCV": LOOCV, "GCV": GCV}
+CHARGING = ("LOOCV", "GCV", "Cp", "RCp")
+"""The criteria that can charge for a search."""
+FIT_CRITERIA = tuple(_FROM_ROWS | CRITERIA)
 _STEADY_DF = 20
 
 
 def scorer_among(
-    fits: Sequence[Fit], name: str, sigma2: float | None = None
+    fits: Sequence[Fit], name: str, sigma2: float | None = None, *, reselect: bool = False
 ) -> Callable[[Fit], float]:
     """Give the function that scores each of several fits, all at one estimate of the noise."""
     if name in _FROM_ROWS:
-        return _FROM_ROWS[name]
+        return partial(_FROM_ROWS[name], reselect=reselect)
     largest = max(fits, key=lambda fit: (fit.reference_df > 0, fit.edf))
     if name in CRITERIA and CRITERIA[name].by_chat:
         CRITERIA[name].check(largest.baseline())
@@ -256,7 +285,8 @@ def scorer_among(
         source = largest
         if largest.reference_df < _STEADY_DF:  # a variance that is low by chance favours large fits
             source = min([largest, *fits], key=_aicc_if_defined)
-        return lambda fit: (Cp if name == "Cp" else RCp)(fit, _variance(source, sigma2))
+        noise = partial(_variance, source, sigma2, reselect=reselect)
+        return lambda fit: (Cp if name == "Cp" else RCp)(fit, noise(), reselect=reselect)
     return lambda fit: fit.score(name, largest)
 
 

@@ -44,6 +44,7 @@ class ComparisonOptions:
     new_levels: str
     sigma2: float | None
     rule: str
+    reselect: bool
 
 
 class Scoreboard:
@@ -139,7 +140,7 @@ class Scoreboard:
             if criterion == "holdout" and self.rules.rule == "1se":
                 self._units[criterion] = self.holdout.unit_losses(loss)
             return scores
-        score = scorer_among(self.fits, criterion, self.rules.sigma2)
+        score = scorer_among(self.fits, criterion, self.rules.sigma2, reselect=self.rules.reselect)
         return np.array([self._if_defined(criterion, score, fit) for fit in self.fits])
 
     def _if_defined(self, criterion: str, score: Callable[[Fit], float], fit: Fit) -> float:

@@ -33,6 +33,8 @@ class Outcome:
     groups: Ints | None = None
     time: Ints | None = None
     blocks: Ints | None = None
+    curvature: Floats | None = None
+    """For a working response, the factor of the weights that comes from the likelihood."""
 
     @property
     def is_exchangeable(self) -> bool:

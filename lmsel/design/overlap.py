@@ -60,7 +60,7 @@ class _Codes(NamedTuple):
         )
 
 
-class _Column(NamedTuple):
+class _SharedColumn(NamedTuple):
     codes: _Codes
     resolution: float
     """The chance that two values agree if they are continuous; 1 if they look rounded."""
@@ -80,7 +80,7 @@ def copied_rows(
     others = [name for name in old.names if name not in modelled]
     labels = old.index[rows], new.index
     whole = design = _Codes(np.zeros(len(rows), np.intp), np.zeros(new.size, np.intp))
-    columns: dict[str, _Column] = {}
+    columns: dict[str, _SharedColumn] = {}
     for names in (modelled, others):
         for name in (name for name in names if name in old and name in new):
             with contextlib.suppress(LmselError):  # a column that no model could use, such as lists
@@ -134,17 +134,17 @@ def _decimals(values: Floats) -> int:
         return int((np.abs(scaled - np.rint(scaled)) > 1e-14 * np.abs(scaled)).any(axis=0).sum())
 
 
-def _read(old: Table, rows: Ints, new: Table, name: str) -> _Column:
+def _read(old: Table, rows: Ints, new: Table, name: str) -> _SharedColumn:
     first, second = old[name], new[name]
     if isinstance(first, Factor) or isinstance(second, Factor):
         labels = np.concatenate([_as_text(first)[rows], _as_text(second)])
-        return _Column(_Codes.of(labels, len(rows)), 1.0)
+        return _SharedColumn(_Codes.of(labels, len(rows)), 1.0)
     is_single = any(str(table.raw(name).dtype).lower() == "float32" for table in (old, new))
     bits, values = 24 if is_single else _BITS, _rounded_alike(first[rows], second)
     mantissas, exponents = np.frexp(values)
     codes = _Codes.of(np.ldexp(np.rint(mantissas * 2**bits), exponents - bits), len(rows))
     is_rounded = np.mean([value == float(f"{value:.8g}") for value in values[:50]]) > 0.5
-    return _Column(codes, 1.0 if is_rounded else 2.0**-bits)
+    return _SharedColumn(codes, 1.0 if is_rounded else 2.0**-bits)
 
 
 def _as_text(column: Floats | Factor) -> Any:
@@ -199,7 +199,7 @@ def _chance_of_sharing(codes: _Codes) -> float:
     return math.exp(min((cumulants - tilts * np.count_nonzero(old * new)).min(), 0))
 
 
-def _fingerprinted(whole: _Codes, columns: Iterable[_Column]) -> Ints:
+def _fingerprinted(whole: _Codes, columns: Iterable[_SharedColumn]) -> Ints:
     """Find rows whose values are together too unusual to be drawn twice."""
     rows = np.flatnonzero(whole.matched())
     log_chances = np.full(len(rows), math.log(len(whole.old) * len(whole.new)))

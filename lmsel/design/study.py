@@ -38,6 +38,8 @@ def declare(design: Design, **given: Any) -> Design:
 def read_study(rows: Rows, design: Design, options: Options) -> Outcome:
     """Give the rows' outcome with codes for the groups, the time, and what given folds imply."""
     groups = None if options.groups is None else row_codes(options.groups, "groups", design)
+    if groups is not None and groups.max() < 1:
+        raise LmselError("groups must divide the rows into at least two groups, but there is one.")
     time = None if options.time is None else _time_codes(options.time, design)
     outcome = replace(rows.outcome, groups=groups, time=time, blocks=None)
     if options.folds is None or time is not None:

@@ -3,17 +3,21 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from lmsel.design.design import Design
 from lmsel.errors import LmselError, NotInMemory, check_choice, warn
 from lmsel.inference.tables import check_unpenalised, clustered_columns, table
 from lmsel.labels import labels
 from lmsel.models.comparability import check_comparable, on_shared_rows
-from lmsel.models.fit import Fit
+from lmsel.models.fit import Fit, Procedure, check_fit
 from lmsel.models.newton import maximise_at
 from lmsel.models.sandwich import NO_TEST, clustered_test
+from lmsel.models.selective.adjustment import ADJUSTED, adjusted_test
+from lmsel.models.selective.linearisation import cannot_adjust
 from lmsel.models.significance import chi_squared_p, f_test
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.numerics.blocks import columns_of
@@ -21,7 +25,9 @@ from lmsel.numerics.blocks import columns_of
 TESTS = ("F", "Chisq", "LRT")
 
 
-def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
+def anova(
+    fit: Fit, /, *others: Fit, test: str | None = None, method: str | None = None
+) -> pd.DataFrame:
     """Test each term after those before it, or each of several nested fits against the last.
 
     Parameters
@@ -33,12 +39,14 @@ def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
     test : {"F", "Chisq", "LRT"}, optional
         By default "Chisq" (the same as "LRT") for binomial and Poisson fits, and otherwise "F".
         With groups, every test is an F test from the clustered covariance of the larger model.
+    method : {"selective", "naive"}, optional
+        If a search chose a fit, the tests hold given that choice and are headed "adjusted p"; a
+        penalised fit's terms are refitted without the penalty. "naive" gives R's p-values.
 
     Returns
     -------
     DataFrame
-        With R's rows and columns. If a search chose any of the fits, the p-values are headed
-        "naive p".
+        With R's rows and columns.
 
     Examples
     --------
@@ -54,11 +62,12 @@ def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
     1   440.0  1719581.811  NaN        NaN    NaN     NaN
     2   439.0  1702495.244  1.0  17086.567  4.406   0.036
     """
-    fits = (fit, *others)
+    given = on_shared_rows([*map(check_fit, (fit, *others))])
+    searched = [each for each in given if each.is_adjusted(method)]
+    fit, *_ = fits = [each.unpenalised if each in searched else each for each in given]
     for each in fits:
         check_unpenalised(each, "anova")
     if others:
-        fits = tuple(on_shared_rows(fits))
         check_comparable(fits)
         for pair in itertools.pairwise(fits):
             _check_nested(*sorted(pair, key=lambda each: each.rank))
@@ -90,9 +99,36 @@ def anova(fit: Fit, /, *others: Fit, test: str | None = None) -> pd.DataFrame:
         columns |= clustered_columns(
             _clustered(fits, grouped), np.where(index == "Residuals", 0, columns["Df"]), name
         )
-    if any(each.selected for each in fits):
+    if searched:
+        columns[ADJUSTED] = _adjusted(fits, searched, columns.popitem()[1])
+    elif any(each.selected for each in fits):
         columns["naive p"] = columns.popitem()[1]
     return table(index, columns)
+
+
+def _adjusted(fits: Sequence[Fit], searched: Sequence[Fit], naive: Floats) -> Floats:
+    """Give the selective p-values of the rows that have a naive one."""
+    chosen, designs = searched[0], [fit.design for fit in fits]
+    if len(fits) == 1:
+        (design,), ranks = designs, _ranks(fits[0])
+        ends = [0, *(1 + np.flatnonzero(np.diff(ranks)))]
+        formulas = (replace(design.formula, terms=design.formula.terms[:end]) for end in ends)
+        designs = [Design(f, design.rows, design.coded[: len(f.terms)]) for f in formulas]
+    else:
+        # A fit that was derived from a selected one depends on the data only through that choice.
+        chosen = min(searched, key=lambda fit: len(_lineage(fit.procedure)))
+        if not all(chosen.procedure in _lineage(fit.procedure) for fit in searched):
+            raise cannot_adjust("the fits come from different searches")
+    steps = (sorted(pair, key=lambda design: -design.width) for pair in itertools.pairwise(designs))
+    largest = max([chosen.unpenalised, *fits], key=lambda fit: fit.rank)
+    tests = np.array([adjusted_test(chosen, largest, *pair) for pair in steps])
+    adjusted = naive.copy()
+    adjusted[~np.isnan(naive)] = tests[~np.isnan(tests)]
+    return adjusted
+
+
+def _lineage(procedure: Procedure) -> list[Procedure]:
+    return [procedure, *(*_lineage(stage) for stage in procedure.stages)]
 
 
 def _tests(falls: Floats, df: Floats, largest: Fit, test: str, name: str) -> dict[str, Floats]:

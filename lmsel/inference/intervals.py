@@ -11,10 +11,11 @@ from lmsel.errors import LmselError, check_choice, listing, suggestion, warn
 from lmsel.inference.profile import profile_limits
 from lmsel.inference.tables import check_unpenalised
 from lmsel.labels import labels
-from lmsel.models.fit import Fit
+from lmsel.models.fit import Fit, check_fit
 from lmsel.models.sandwich import Covariance
+from lmsel.models.selective.adjustment import adjustment
 from lmsel.models.significance import critical_value, critical_values
-from lmsel.numerics.arrays import Ints
+from lmsel.numerics.arrays import Floats, Ints
 
 
 def confint(
@@ -35,17 +36,19 @@ def confint(
         Names of coefficients or terms, or positions of coefficients from 0. By default all.
     level
         The coverage.
-    method : {"profile", "wald"}, optional
+    method : {"profile", "wald", "selective", "naive"}, optional
         "wald" gives a glm the estimate plus or minus a normal quantile times its standard error.
-        The two agree for `lm`.
+        After a search or under a penalty the default is "selective": intervals for the unpenalised
+        coefficients of the chosen terms, which hold given that they were chosen. "naive" gives
+        R's intervals, which ignore the search.
     vcov : {"HC0", "HC1", "HC2", "HC3"} or DataFrame, optional
         Wald intervals from a sandwich covariance.
 
     Returns
     -------
     DataFrame
-        The limits, which are NaN for an aliased column. Under separation a profile limit may be
-        infinite. Wald limits are NaN, with a warning, where there is no standard error.
+        The limits, which are NaN for an aliased or dropped column. Under separation a profile limit
+        may be infinite. Wald limits are NaN, with a warning, where there is no standard error.
 
     Examples
     --------
@@ -56,22 +59,34 @@ def confint(
     xray         0.565   3.419
     acid         0.338   3.224
     """
-    check_unpenalised(fit, "confint")
+    if method is not None:
+        check_choice("method", method, ("profile", "wald", "selective", "naive"))
+    critical_value(level, math.inf)
+    width = check_fit(fit).design.width
+    columns = np.arange(width) if parm is None else _columns(fit, parm)
+    if fit.needs_adjusting and method in (None, "selective"):
+        limits = adjustment(fit).limits(columns, level, vcov)
+    else:
+        limits = _classical_limits(fit, columns, level, method, vcov)
+    names = fit.design.names.view() if parm is None else fit.design.names[columns]
+    return pd.DataFrame(limits, index=names, columns=labels(_headings(level)), copy=False)
+
+
+def _classical_limits(
+    fit: Fit, columns: Ints, level: float, method: str | None, vcov: str | pd.DataFrame | None
+) -> Floats:
+    check_unpenalised(fit, "A naive interval")
     fit.check_testable()
     multiple = critical_value(level, math.inf if fit.is_glm else fit.df_residual)
-    if method is not None:
-        check_choice("method", method, ("profile", "wald"))
     if method == "profile" and vcov is not None:
         raise LmselError("A sandwich covariance gives Wald intervals. Leave out method or vcov.")
     if method == "profile" and fit.clusters and not fit.likelihood.least_squares:
         raise LmselError("A profile likelihood ignores the groups. Leave out method.")
-    columns = np.arange(fit.design.width) if parm is None else _columns(fit, parm)
-    if fit.selected:
+    if fit.selected and method != "naive":
         warn(
-            "These rows also chose the terms, so the intervals are naive and cover less often than "
-            "stated. Use confirm on rows that the search never saw."
+            f"These rows also chose the terms, so {method} intervals cover less often than stated. "
+            "Leave out method for intervals that account for the search."
         )
-
     if fit.likelihood.least_squares or method == "wald" or vcov is not None or fit.clusters:
         covariance = Covariance(fit, vcov)
         for reason in covariance.reasons(columns):
@@ -84,14 +99,13 @@ def confint(
         limits, estimable = np.full((len(columns), 2), np.nan), np.isin(columns, fit.kept)
         positions = np.searchsorted(fit.kept, columns[estimable])
         limits[estimable] = profile_limits(fit, positions, multiple)
-    names = fit.design.names.view() if parm is None else fit.design.names[columns]
-    return pd.DataFrame(limits, index=names, columns=labels(_headings(level)), copy=False)
+    return limits
 
 
 def _columns(fit: Fit, parm: str | int | Iterable[str | int]) -> Ints:
     design = fit.design
     known = {
-        **dict(zip(fit.terms, design.spans, strict=True)),
+        **dict(zip(design.formula.labels, design.spans, strict=True)),
         **{name: range(j, j + 1) for j, name in enumerate(design.names)},
     }
     columns: list[int] = []

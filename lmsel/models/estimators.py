@@ -18,11 +18,13 @@ from lmsel.models.candidates.scorers import NewtonScorer, Scorer
 from lmsel.models.candidates.subsets import SubsetLoss
 from lmsel.models.criteria import Baseline
 from lmsel.models.estimate import Estimate
-from lmsel.models.fit import Estimator, Fit, Search
+from lmsel.models.fit import Estimator, Fit, Procedure, Search
 from lmsel.models.leave_one_out import LEAST_REMAINDER
 from lmsel.models.model import Uncertainty
 from lmsel.models.newton import Optimum, maximise, maximise_among
 from lmsel.models.sandwich import Covariance, robust_vcov
+from lmsel.models.selective.adjustment import adjustment
+from lmsel.models.selective.linearisation import check_alike
 from lmsel.models.separation import Separation, find_separation
 from lmsel.models.summary import Summary
 from lmsel.numerics.arrays import Bools, Floats, Ints
@@ -77,6 +79,10 @@ class MaximumLikelihood(Estimator):
                 return LikelihoodFit(fit.design, self, optimum, fit.kept).estimate
         return super().refit(fit, split)
 
+    def linearised(self, old: Likelihood, new: Likelihood) -> Procedure:
+        check_alike(self.likelihood, old)
+        return estimator_for(new)
+
     def solve(self, design: Design, columns: Ints) -> Optimum:
         """Fit some independent columns."""
         return maximise_among(design, columns, self.likelihood)
@@ -123,6 +129,9 @@ class LikelihoodFit(Fit):
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "separation"}  # closures
+
+    def adjusted_uncertainty(self, interval: str | None, level: float) -> Uncertainty:
+        return adjustment(self).uncertainty(interval, level)
 
     def summary(self, **options: Any) -> Summary:
         return Summary(self, **options)

@@ -1,5 +1,6 @@
 """A fit, and the procedure that made it. Each is defined by the other."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Set
@@ -72,6 +73,22 @@ class Procedure(ABC):
         """Tell whether it can be repeated once `update` has changed these of its arguments."""
         return all(stage.survives(changes) for stage in self.stages)
 
+    def searches(self, design: Design) -> float:
+        """Count, roughly, the plain stepwise searches whose work a run equals."""
+        return sum(stage.searches(design) for stage in self.stages) or 1.0
+
+    def linearised(self, old: Likelihood, new: Likelihood) -> Any:
+        """Give the same recipe for the least-squares problem that approximates a likelihood."""
+        twin = copy.copy(self)
+        for name, stage in vars(self).items():
+            if isinstance(stage, Procedure):
+                vars(twin)[name] = stage.linearised(old, new)
+        return twin
+
+    def shortcut(self, design: Design, chosen: Design) -> Callable[[Floats], Floats] | None:
+        """Give, if it can, the intervals of multiples of a shift that keep `chosen` chosen."""
+        return None
+
     def overlaps(self, design: Design) -> bool:
         """Tell whether a rerun mostly runs without the interpreter's lock, so threads pay."""
         return False
@@ -134,6 +151,7 @@ def predict(
     se_fit: bool = False,
     new_levels: str = "error",
     weights: Any = None,
+    method: str | None = None,
 ) -> Any:
     """Predict new rows, or the rows of the fit.
 
@@ -159,6 +177,9 @@ def predict(
     weights
         The new rows' weights, for the prediction intervals of a weighted fit: a number, one for
         each row, or a column's name. By default the fit's own column or expression.
+    method
+        After a search or under a penalty, intervals and errors account for it: a prediction
+        interval by cross-validation, the others by simulation. ``"naive"`` ignores the search.
 
     Returns
     -------
@@ -186,7 +207,10 @@ def predict(
         )
     wanted = PredictionOptions(type, interval, level, check_flag("se_fit", se_fit), weights)
     model = fit.model
-    if interval or se_fit:
+    if fit.is_adjusted(method) and (interval or se_fit):
+        uncertainty = fit.adjusted_uncertainty(interval, level)
+        model = replace(model, kept=fit.unpenalised.kept, uncertainty=uncertainty)
+    elif interval or se_fit:
         uncertainty = fit.uncertainty
         fit.check_testable()
         critical_value(level, math.inf)
@@ -195,7 +219,7 @@ def predict(
         return model.predict(newdata, wanted, new_levels)
     if not (weights is None or np.isscalar(weights)):
         _ = fit.design.local  # an array cannot be shared out among parts
-    return fit.design.mapped(partial(model.on_training_rows, wanted))
+    return fit.chosen_design.mapped(partial(model.on_training_rows, wanted))
 
 
 class Fit(Plotted):
@@ -291,7 +315,40 @@ class Fit(Plotted):
         vars(twin).pop("clusters", None)
         return twin
 
+    # The terms that were chosen
+
+    @property
+    def chosen_design(self) -> Design:
+        """The design of the terms that the fit uses. A lasso's own holds others too."""
+        return self.design
+
+    @property
+    def chosen_columns(self) -> Ints:
+        """Their columns in the fit's design."""
+        return np.arange(self.design.width)
+
+    @property
+    def unpenalised(self) -> Fit:
+        """Their fit by maximum likelihood."""
+        return self
+
+    @property
+    def needs_adjusting(self) -> bool:
+        """Whether the response chose or shrank the terms, which classical inference ignores."""
+        return self.selected
+
+    def is_adjusted(self, method: object) -> bool:
+        """Read a call's `method`: whether its results must account for a search."""
+        return (
+            check_optional("method", method, ("selective", "naive")) != "naive"
+            and self.needs_adjusting
+        )
+
     # What each kind of fit supplies
+
+    @abstractmethod
+    def adjusted_uncertainty(self, interval: str | None, level: float) -> Uncertainty:
+        """Give the errors of predictions, with the search accounted for."""
 
     @property
     @abstractmethod
@@ -466,7 +523,8 @@ class Fit(Plotted):
                 "Clustered standard errors need at least two groups, but there is one."
             )
         rows = design.per_row(self.whitening_function())
-        weights = design.outcome.weights if self.likelihood.least_squares else np.ones(1)
+        is_linear = self.likelihood.least_squares and design.rows.outcome.curvature is None
+        weights = design.outcome.weights if is_linear else np.ones(1)
         return Clusters(rows, design.per_row(self.residual_function("pearson")), weights, groups)
 
     def covariance_from(self, root: Floats, middle: Floats | None = None) -> pd.DataFrame:

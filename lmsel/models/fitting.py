@@ -196,6 +196,8 @@ def on_all_rows(fit: Fit) -> Fit:
     if not (fit.selected and fit.design.rows.incomplete):
         return fit
     used, encoding = fit.model.schema, fit.design.rows.encoding
+    if {*fit.procedure.widest(fit.design).formula.terms} <= {*used.formula.terms}:
+        return fit
     try:
         rows = design_on(encoding.table, used.formula, encoding.options).rows
         if rows.nobs <= fit.nobs:

@@ -13,6 +13,7 @@ from lmsel.errors import LmselError, NotInMemory, counted
 from lmsel.models.aliasing import alias, dependency_text
 from lmsel.models.fit import Fit
 from lmsel.models.sandwich import Covariance
+from lmsel.models.selective.adjustment import ADJUSTED, adjusted_p_values
 from lmsel.models.significance import f_test, two_sided_p
 from lmsel.numerics.arrays import Ints
 from lmsel.printing import (
@@ -38,6 +39,9 @@ class Summary(Displayed):
         The fit to describe.
     vcov : {"HC0", "HC1", "HC2", "HC3"} or DataFrame, optional
         Take standard errors and tests from this heteroskedasticity-consistent covariance.
+    adjust : bool, optional
+        Whether a selected fit gets the column "adjusted p", which accounts for the search. By
+        default it does if the problem is small enough for that to be quick.
 
     Attributes
     ----------
@@ -60,7 +64,9 @@ class Summary(Displayed):
     ...
     """
 
-    def __init__(self, fit: Fit, *, vcov: str | pd.DataFrame | None = None) -> None:
+    def __init__(
+        self, fit: Fit, *, vcov: str | pd.DataFrame | None = None, adjust: bool | None = None
+    ) -> None:
         self.fit, self.vcov = fit, vcov
         self._covariance = Covariance(fit, vcov)
         errors = self._covariance.errors
@@ -73,6 +79,12 @@ class Summary(Displayed):
         letter = "z" if fit.family.fixed_dispersion and not self._covariance.clusters else "t"
         test = "naive p" if fit.selected else f"Pr(>|{letter}|)"
         self._headings = ["Estimate", "Std. Error", f"{letter} value", test]
+        adjusted, self._adjustment = (
+            adjusted_p_values(fit, adjust, vcov) if fit.selected else (None, "")
+        )
+        if adjusted is not None:
+            self._table = np.column_stack([self._table, adjusted])
+            self._headings.append(ADJUSTED)
 
     def _frame(self, rows: Ints | slice) -> pd.DataFrame:
         headings = pd.Index(self._headings, dtype=object)
@@ -144,14 +156,14 @@ class Summary(Displayed):
 
     def _estimates(self) -> TextTable:
         fit = self.fit
-        estimates, errors, statistics, p = self._table.T
+        estimates, errors, statistics, p, *adjusted = self._table.T
         paired = estimate_cells(np.concatenate([estimates, errors]))
         columns = [
             fit.design.names.tolist(),
             paired[: len(p)],
             paired[len(p) :],
             aligned_numbers(statistics.round(3).tolist(), 4),
-            p_value_cells(p),
+            *map(p_value_cells, [p, *adjusted]),
         ]
         header, legend = ["", *self._headings], ""
         if not fit.selected and (p < 0.1).any():
@@ -161,7 +173,7 @@ class Summary(Displayed):
         if aliased := fit.design.width - fit.rank:
             title += f" ({aliased} not defined because of singularities)"
         rows = [header, *zip(*columns, strict=True)]
-        return TextTable(rows, left=(0, 5), title=title, legend=legend, spacing=1)
+        return TextTable(rows, left=(0, 5 + len(adjusted)), title=title, legend=legend, spacing=1)
 
     def _dropped_rows(self) -> Iterator[str]:
         if incomplete := self.fit.design.rows.incomplete:
@@ -226,7 +238,7 @@ class Summary(Displayed):
         if fit.selected:
             notes.append(
                 "These rows also chose the terms, so the naive p-values are too small. "
-                "confirm(fit, newdata) gives valid ones from rows that the search never saw."
+                + self._adjustment
             )
         notes += fit.regained_rows
         encoding, variables = fit.design.rows.encoding, fit.design.formula.variables

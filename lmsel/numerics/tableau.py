@@ -108,11 +108,7 @@ class Tableau:
         rss = self.rss + costs * self.norms[-1] ** 2
         if self.size > self.rank:
             # An aliased column may take the place of one that leaves, so these are tried out.
-            dormant = self._dormant()
-            tangled: Bools = np.zeros_like(self.model)
-            tangled |= (np.abs(self._combinations(dormant)) > NOISE).any(axis=1)
-            tangled[dormant] = True
-            before = np.append(0, np.cumsum(tangled))
+            before = np.append(0, np.cumsum(self._tangled()))
             for i in np.flatnonzero(before[starts + widths] > before[starts]):
                 trial = self.tried(range(starts[i], starts[i] + widths[i]), adding=False)
                 rss[i], ranks[i] = trial.rss, trial.rank
@@ -145,6 +141,22 @@ class Tableau:
         trial = self.copy()
         (trial.add if adding else trial.drop)(columns)
         return trial
+
+    def lost_with(self, columns: range) -> Floats:
+        """Give the parts of all columns, and of y, along the axes that leave with these columns."""
+        if self.size == self.rank or not self._tangled()[columns].any():
+            axes = np.linalg.qr(self.axes[: self.rank, columns.start : columns.stop]).Q
+            return np.asarray(axes.T @ self.cells[: self.rank] * self.norms)
+        trial = self.tried(columns, adding=False)
+        return np.asarray(trial.cells[trial.rank : self.rank] * self.norms)
+
+    def _tangled(self) -> Bools:
+        """Mark the aliased columns, and those whose place one of them could take."""
+        dormant = self._dormant()
+        tangled: Bools = np.zeros_like(self.model)
+        tangled |= (np.abs(self._combinations(dormant)) > NOISE).any(axis=1)
+        tangled[dormant] = True
+        return tangled
 
     def _addition(self, start: int, width: int) -> tuple[float, int]:
         left = self.cells[self.rank :]

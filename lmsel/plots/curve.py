@@ -1,5 +1,6 @@
 """The fitted mean against one predictor, with the others held still."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,12 +13,13 @@ from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
 from lmsel.design.design import Design
-from lmsel.errors import LmselError, check_choice, listing, suggestion
+from lmsel.errors import LmselError, check_choice, listing, suggestion, warn
 from lmsel.formula.nodes import names_in
 from lmsel.formula.times import clock_of
 from lmsel.formula.values import Factor, level_text
 from lmsel.likelihoods.links import Log, Power
 from lmsel.models.fit import Fit
+from lmsel.models.significance import critical_value
 from lmsel.numerics.arrays import Floats, Ints
 from lmsel.plots.canvas import (
     BESIDE,
@@ -132,6 +134,13 @@ def plot_curve(
         check_choice("interval", interval, ("confidence", "prediction"))
     if isinstance(fit, PenalisedFit) or fit.reference_df <= 0:
         interval = None
+    elif fit.selected and interval:
+        critical_value(level, math.inf)
+        try:
+            fit.adjusted_uncertainty(interval, level)
+        except LmselError as error:
+            warn(f"The curve has no band. {error}")
+            interval = None
 
     grid = across.grid()
     held = {name: other.held_at(at.get(name)) for name, other in predictors.items()}
@@ -167,7 +176,7 @@ def plot_curve(
             entries[name] = _draw_line(ax, series, COLOURS[style] if split else GREY)
 
     response = _response_label(fit) + (" (partial residuals)" if adjustment else "")
-    band = f"{100 * level:g}% {interval} interval" + (", naive" if fit.selected else "")
+    band = f"{100 * level:g}% {interval} interval" + ", search repeated" * fit.selected
     if across.is_discrete:
         name_rows(ax, rows)
         label_axes(ax, response, x)

@@ -4,13 +4,13 @@ import copy
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterator, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from lmsel.assessment.metrics import Metric, MetricLike
+from lmsel.assessment.metrics import METRICS, Metric, MetricLike
 from lmsel.assessment.path import CHOICE_RULES, Path, Pick
 from lmsel.design.building import apply_to, local_table
 from lmsel.design.design import Design
@@ -29,6 +29,7 @@ from lmsel.numerics.triangle import lengths
 from lmsel.schedule import Schedule
 
 _MAX_EXTENSIONS = 6
+_RUNS = 20  # ten folds, of a whole grid each
 
 
 class Tunable(Procedure):
@@ -117,6 +118,12 @@ class Tuned(Procedure):
     def survives(self, changes: Set[str]) -> bool:
         is_tied = isinstance(self.source, Folds) and self.source.is_by_row
         return not (is_tied and "data" in changes) and super().survives(changes)
+
+    def searches(self, design: Design) -> float:
+        return _RUNS * super().searches(design)
+
+    def linearised(self, old: Likelihood, new: Likelihood) -> Any:
+        return replace(super().linearised(old, new), loss=METRICS["deviance"])
 
     def validation_tables(self) -> Iterator[Table]:
         if isinstance(self.source, Table):

@@ -21,7 +21,7 @@ _MAX_CLASSES = 30
 """Whole numbers with more values than this are taken for a quantity."""
 
 
-class _Predictor(ProcedureEstimator):
+class _Predicting(ProcedureEstimator):
     def _predict(self, X: Any, type: str) -> Floats:
         check_is_fitted(self)
         frame = self._read_features(X, reset=False)
@@ -50,7 +50,7 @@ class _Predictor(ProcedureEstimator):
         return float(self.fit_.beta[0]) if self.fit_.design.intercept else 0.0
 
 
-class Regressor(RegressorMixin, _Predictor):  # type: ignore[misc]
+class Regressor(RegressorMixin, _Predicting):  # type: ignore[misc]
     """Predict a number with any lmsel procedure.
 
     Parameters
@@ -111,7 +111,7 @@ class Regressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         return self._intercept()
 
 
-class Classifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
+class Classifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
     """Tell two classes apart with any lmsel procedure; by default, logistic regression.
 
     The parameters are those of `Regressor`, but `family` is binomial, with any link. For more

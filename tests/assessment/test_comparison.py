@@ -64,7 +64,7 @@ def test_cross_validating_a_pick_repeats_the_comparison(criterion):
             lm("y ~ f(bmi) + ltg", rows, env={"f": np.log}),
             step(lm("y ~ bmi + ltg + age + sex + hdl", rows)),
         ]
-        return compare(candidates, criteria=criterion, **options).best()
+        return compare(candidates, criteria=criterion, reselect=False, **options).best()
 
     result = cv_glm(pickle.loads(pickle.dumps(pick(data))), K=5, seed=1)
     formulas = set()

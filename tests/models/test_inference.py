@@ -130,23 +130,25 @@ def test_a_saturated_poisson_fit_has_tests():
     assert np.isfinite(confint(fit)).all(axis=None)
 
 
-@pytest.mark.parametrize("function", [anova, confint, vif, *MEASURES])
+@pytest.mark.parametrize(
+    "function", [partial(anova, method="naive"), partial(confint, method="naive"), vif, *MEASURES]
+)
 def test_penalised_fits_are_refused(function):
     with pytest.raises(LmselError, match="penalised"):
         function(lmsel.ridge("y ~ x + z", sample(0), lam=0.1))
 
 
-def test_a_selected_fit_is_called_naive():
+def test_classical_results_of_a_selected_fit_are_called_naive():
     chosen = lmsel.step(lm("y ~ bmi + age + ltg", DIABETES))
     for table in (
-        anova(chosen),
-        anova(lm("y ~ 1", DIABETES), chosen),
-        lmsel.drop1(chosen, test="F"),
+        anova(chosen, method="naive"),
+        anova(lm("y ~ 1", DIABETES), chosen, method="naive"),
+        lmsel.drop1(chosen, test="F", method="naive"),
         lmsel.add1(chosen, ["map"], test="Chisq"),
     ):
         assert table.columns[-1] == "naive p"
-    with pytest.warns(LmselWarning, match="naive.*confirm"):
-        confint(chosen)
+    with pytest.warns(LmselWarning, match="cover less often"):
+        confint(chosen, method="wald")
 
 
 def test_single_terms_take_a_scope():

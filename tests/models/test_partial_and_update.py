@@ -43,5 +43,5 @@ def test_an_updated_search_is_still_validated_as_a_search(select):
     for fold in range(4):
         plain = update(select(data[folds != fold]), change).predict(data[folds == fold])
         np.testing.assert_allclose(result.predictions[folds == fold], plain, rtol=1e-9)
-    assert not update(fit, data=data).selected
+    assert update(fit, data=data).selected
     assert not update(fit, "y ~ bmi").selected

@@ -129,8 +129,8 @@ def test_curves_on_shared_axes_differ_and_an_interpolant_has_no_band():
     assert len({line.get_color() for line in curves(ax)}) == 2
 
 
-def test_the_band_of_a_selected_fit_is_called_naive(diabetes):
-    assert "naive" in step(lm("y ~ bmi + age", diabetes)).plot("bmi").get_title("right")
+def test_the_band_of_a_selected_fit_repeats_its_search(diabetes):
+    assert "search repeated" in step(lm("y ~ bmi + age", diabetes)).plot("bmi").get_title("right")
 
 
 @pytest.mark.parametrize(

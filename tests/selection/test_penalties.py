@@ -473,11 +473,11 @@ def test_simulated_degrees_of_freedom(fitter):
     [
         (lambda fit: fit.se, "biases"),
         (lambda fit: fit.vcov, "biases"),
-        (lambda fit: fit.predict(interval="confidence"), "biases"),
+        (lambda fit: fit.predict(interval="confidence", method="naive"), "biases"),
         (lambda fit: fit.leverages, "not linear"),
         (lmsel.LOOCV, "not linear"),
-        (lmsel.anova, "penalised"),
-        (lmsel.confint, "penalised"),
+        (lambda fit: lmsel.anova(fit, method="naive"), "penalised"),
+        (lambda fit: lmsel.confint(fit, method="naive"), "penalised"),
         (lmsel.step, "penalised"),
     ],
 )

@@ -25,6 +25,8 @@ def moves(fit):
 def test_path_equals_that_of_r(expected):
     case = expected["case"]
     data = frame(case["data"])
+    if case["formula"] == "y ~ ." and "weights" in case:  # R's dot includes a column of weights
+        case = case | {"weights": data[case["weights"]].to_numpy()}
     start = fit_case(case, data.dropna() if case["data"] == "penguins" else data)
     options = {name: case[name] for name in ("scope", "direction", "k", "steps") if name in case}
     fit = step(start, **options)
@@ -229,5 +231,5 @@ def test_step_is_quiet_unless_traced(capsys):
 def test_summary_of_a_selected_fit_has_naive_p_values_and_no_stars():
     printed = str(step(lm("y ~ x + p", DATA)).summary())
     assert "naive p" in printed
-    assert "confirm" in printed
+    assert "adjusted p" in printed
     assert "***" not in printed

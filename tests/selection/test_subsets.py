@@ -82,8 +82,9 @@ def test_criteria_are_those_of_the_fits_and_are_minimised(family):
     expected = {
         "rss": [fit.deviance for fit in fits],
         "adjR2": [fit.adj_r_squared for fit in fits],
-        "Cp": [Cp(fit, fits[-1].dispersion) for fit in fits],
-        **{score.__name__: [score(fit) for fit in fits] for score in (AIC, BIC, AICc, GCV)},
+        "Cp": [Cp(fit, fits[-1].dispersion, reselect=False) for fit in fits],
+        "GCV": [GCV(fit, reselect=False) for fit in fits],
+        **{score.__name__: [score(fit) for fit in fits] for score in (AIC, BIC, AICc)},
     }
     for name, values in expected.items():
         np.testing.assert_allclose(table[name], values, rtol=1e-8, atol=1e-12)
@@ -317,7 +318,11 @@ def test_least_squares_reads_the_rows_once(monkeypatch):
         ("y ~ .", {"criterion": "Cp", "k": 3}, "k replaces"),
         ("y ~ .", {"sigma2": 3}, "sigma2 is for"),
         ("y ~ .", {"folds": "sex"}, "are for criterion='cv'"),
-        ("y ~ .", {"family": "quasipoisson"}, "no BIC. Choose by another criterion, such as 'Cp'"),
+        (
+            "y ~ .",
+            {"family": "quasipoisson"},
+            "no BIC. Choose by another criterion, such as 'QAIC'",
+        ),
         ("y ~ .", {"rule": "1se"}, "are for criterion='cv'"),
         ("y ~ .", {"loss": "absolute"}, "are for criterion='cv'"),
         ("y ~ .", {"family": "quasipoisson"}, "no likelihood"),

@@ -63,7 +63,7 @@ class GlmLoss:
     def minimise(
         self, columns: Floats, penalty: Penalty, lams: Floats, start: Floats, factor: Preconditioner
     ) -> tuple[Floats, Bools]:
-        newton = _Newton(self._datafit, columns, penalty, factor, self.tolerance)
+        newton = _ProximalNewton(self._datafit, columns, penalty, factor, self.tolerance)
         path, converged = np.empty((len(lams), len(start))), np.zeros(len(lams), bool)
         # Where the penalty is not convex, the route settles which optimum is found.
         alone = self.has_parameters or penalty.q < 1 or not newton.gram
@@ -80,7 +80,7 @@ class GlmLoss:
         return path, converged
 
 
-class _Newton:
+class _ProximalNewton:
     """Damped quasi-Newton steps for batches of λ. Arrays have a row for each λ still unsolved."""
 
     def __init__(

@@ -15,9 +15,10 @@ from lmsel.errors import LmselError, counted
 from lmsel.models.estimate import null_deviance
 from lmsel.models.estimators import estimator_for
 from lmsel.models.fit import Estimator, Fit, Search
-from lmsel.models.model import Model
+from lmsel.models.model import Model, Uncertainty
 from lmsel.models.newton import Optimum
-from lmsel.numerics.arrays import Bools, Floats
+from lmsel.models.selective.adjustment import ADJUSTED, adjusted_p_values, adjustment
+from lmsel.numerics.arrays import Bools, Floats, Ints
 from lmsel.numerics.blocks import Block
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.penalised.problem import PenalisedProblem, Shrinkage
@@ -47,6 +48,7 @@ class PenalisedFit(Fit):
     shrinkage: Shrinkage
     lam: float
     _theta: Floats
+    needs_adjusting = True
     _condition = 1.0  # there is no covariance to read one from
 
     def __init__(
@@ -63,14 +65,29 @@ class PenalisedFit(Fit):
         vars(self).update(shrinkage=shrinkage, _theta=theta, search=search)
 
     @cached_property
+    def chosen_design(self) -> Design:
+        design = self.design
+        coded = tuple(itertools.compress(design.coded, nonzero_terms(design, self.beta)))
+        formula = replace(design.formula, terms=tuple(term for term, _ in coded), written=None)
+        return Design(formula, design.rows, coded)
+
+    @cached_property
+    def chosen_columns(self) -> Ints:
+        used = [True, *nonzero_terms(self.design, self.beta)]
+        return np.flatnonzero(np.repeat(used, np.diff([0, *self.design.layout.edges])))
+
+    @cached_property
+    def unpenalised(self) -> Fit:
+        return estimator_for(self.likelihood, as_glm=self.is_glm)(self.chosen_design)
+
+    @cached_property
     def model(self) -> Model:
         """All that predicts: the terms that the penalty kept, coded as they were fitted."""
-        design, used = self.design, nonzero_terms(self.design, self.beta)
-        coded = tuple(itertools.compress(design.coded, used))
-        formula = replace(design.formula, terms=tuple(term for term, _ in coded), written=None)
-        beta = self.beta[np.repeat([True, *used], np.diff([0, *design.layout.edges]))]
-        schema = Design(formula, design.rows, coded).schema
-        return Model(schema, self.family, beta, np.arange(len(beta)))
+        beta = self.beta[self.chosen_columns]
+        return Model(self.chosen_design.schema, self.family, beta, np.arange(len(beta)))
+
+    def adjusted_uncertainty(self, interval: str | None, level: float) -> Uncertainty:
+        return adjustment(self).uncertainty(interval, level)
 
     @cached_property
     def null_deviance(self) -> float:
@@ -115,8 +132,8 @@ class PenalisedFit(Fit):
     def covariance_root(self) -> NoReturn:
         raise LmselError(
             f"The {self.shrinkage.name} penalty biases the coefficients towards zero, "
-            "so standard errors, tests and intervals would not hold. Use confirm(fit, newdata) "
-            "for inference on fresh rows, or stability(fit) to see how firm the choice is."
+            "so they have no standard errors or naive tests. confint(fit) gives selective "
+            "intervals, and confirm(fit, newdata) ordinary ones from fresh rows."
         )
 
     @cached_property
@@ -170,11 +187,11 @@ class PenalisedFit(Fit):
             lines.append("The solver did not converge.")
         return "\n".join(lines)
 
-    def summary(self, **options: Any) -> PenalisedSummary:
-        """Give the coefficients and the fit's statistics, with no p-values."""
+    def summary(self, *, adjust: bool | None = None, **options: Any) -> PenalisedSummary:
+        """Give the coefficients and the fit's statistics. `adjust` is as for other fits."""
         if options:
             _ = self.covariance_root
-        return PenalisedSummary(self)
+        return PenalisedSummary(self, adjust)
 
     def _parts(self) -> Iterator[str | TextTable]:
         yield self.heading
@@ -185,9 +202,12 @@ class PenalisedFit(Fit):
 class PenalisedSummary(Displayed):
     """The summary of a penalised fit. `coefficients` has a row for every column."""
 
-    def __init__(self, fit: PenalisedFit) -> None:
+    def __init__(self, fit: PenalisedFit, adjust: bool | None) -> None:
         self.fit = fit
         self.coefficients = fit.coef.to_frame("Estimate")
+        adjusted, self._note = adjusted_p_values(fit, adjust, None)
+        if adjusted is not None:
+            self.coefficients[ADJUSTED] = adjusted
 
     def to_frame(self) -> pd.DataFrame:
         """Give the coefficient table."""
@@ -213,7 +233,7 @@ class PenalisedSummary(Displayed):
                 "It chose lam, so it runs low: see cv_glm."
             )
         yield "\n".join(lines)
-        yield "Shrunken estimates have no valid p-values: see confirm."
+        yield self._note
         yield from fit.regained_rows
         yield from fit.cautions
 

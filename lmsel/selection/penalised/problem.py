@@ -89,12 +89,16 @@ class PenalisedProblem:
             raise LmselError("The formula has no columns to penalise.")
         self.shrinkage, self.design = shrinkage, design
         self._is_glm = not shrinkage.family.least_squares
-        if not self._is_glm and design.nobs > design.width:
+        # A working response keeps the scaling, and so the penalty, of the fit that it stands for.
+        curvature = design.rows.outcome.curvature
+        if not self._is_glm and design.nobs > design.width and curvature is None:
             R = design.triangle.R
             self.weight = float(R[0, 0] ** 2) if design.intercept else design.total_weight
             X, y, root = R[:, :-1], R[:, -1], np.full(len(R), self.weight**-0.5)
         else:
             _, y, weights, offset, _ = design.outcome
+            if curvature is not None:
+                weights = weights / (curvature := curvature[design.local.positions])
             self.weight = float(weights.sum())
             X, y, root = design.X, y - offset, np.sqrt(weights / self.weight)
         groups = [] if shrinkage.by_column else term_groups(design)
@@ -104,7 +108,10 @@ class PenalisedProblem:
             self._columns /= root
             return
         self._y = y * root
-        if design.intercept:  # Taken out here, so that tolerances follow the response's spread.
+        if curvature is not None:
+            self._columns *= np.sqrt(curvature)
+            self._y *= np.sqrt(curvature)
+        elif design.intercept:  # Taken out here, so that tolerances follow the response's spread.
             self._level = float(self._columns[0] @ self._y)
             self._y -= self._level * self._columns[0]
             self._y *= lengths(self._y[:, None]) > NOISE * abs(self._level)

@@ -1,7 +1,7 @@
 """Penalised fits as procedures: at a given λ, or by a criterion along the path."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -11,12 +11,14 @@ import pandas as pd
 from lmsel.assessment.path import Path
 from lmsel.design.design import Design
 from lmsel.errors import LmselError
+from lmsel.likelihoods.family import Family
 from lmsel.likelihoods.likelihood import Likelihood
 from lmsel.models.criteria import CRITERIA, SEARCH_CRITERIA, TABULATED, Baseline, tabulate
 from lmsel.models.estimate import Estimate
 from lmsel.models.estimators import estimator_for
 from lmsel.models.fit import Estimator, Fit, Procedure
 from lmsel.models.newton import Optimum
+from lmsel.models.selective.linearisation import check_alike
 from lmsel.numerics.arrays import Bools, Floats
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.penalised.fit import PenalisedFit, nonzero_terms
@@ -43,6 +45,11 @@ class Penalised(Tunable, Estimator):
     @property
     def as_glm(self) -> bool:  # type: ignore[override]
         return not self.likelihood.least_squares
+
+    def linearised(self, old: Likelihood, new: Likelihood) -> Procedure:
+        check_alike(self.likelihood, old)
+        assert isinstance(new, Family)
+        return replace(self, shrinkage=replace(self.shrinkage, family=new))
 
     def overlaps(self, design: Design) -> bool:
         return (self.as_glm and design.nobs >= 2000) or design.width >= 25 or not design.is_small
@@ -91,6 +98,9 @@ class BestPenalty(Procedure):
 
     penalised: Penalised
     criterion: str
+
+    def searches(self, design: Design) -> float:
+        return 3.0
 
     def __call__(self, design: Design) -> Fit:
         grid: Floats | None = self.penalised.grid(design)

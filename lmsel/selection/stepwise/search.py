@@ -1,6 +1,7 @@
 """Stepwise search, with R's semantics."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +24,7 @@ from lmsel.selection.stepwise.path import StepPath, Tracer
 from lmsel.selection.stepwise.position import Position
 from lmsel.selection.stepwise.rules import ONLY, CrossValidated, LeastCriterion, Rule, Significance
 from lmsel.selection.stepwise.scope import Scope, read_scope
+from lmsel.selection.stepwise.shortcut import Retrace
 from lmsel.selection.stepwise.walk import walk
 from lmsel.selection.tuning import Tunable, tune
 
@@ -56,6 +58,30 @@ class Stepwise(Tunable):
         own = design.with_formula(self.scope.upper)
         return own if self.earlier is None else own.joined(super().widest(design).formula)
 
+    def shortcut(self, design: Design, chosen: Design) -> Callable[[Floats], Floats] | None:
+        if self.scope.forward or self.earlier or self.criterion not in CRITERIA:
+            return None
+        position = self.start(design)
+        pool, rule = position.pool, self._rule(position)
+        columns = pool.design.layout.find(chosen.layout)
+        if pool.recodes or columns is None:
+            return None
+        _, stages, end = next(walk(position.copy(), rule, self.steps))
+        if len(stages) > self.steps or not end.scorer.tableau.model[columns].all():
+            return None
+        assert isinstance(rule, LeastCriterion)
+        return Retrace(position, rule, stages, columns)
+
+    def _rule(self, position: Position) -> Rule:
+        if (name := self.criterion) not in CRITERIA:
+            return CrossValidated() if name == "LOOCV" else Significance(self.enter, self.remove)
+        rule = LeastCriterion(name, position, np.array([self._penalty(position.nobs)]))
+        rule.criterion.check(rule.base)
+        return rule
+
+    def _penalty(self, nobs: int) -> float:
+        return math.log(nobs) if self.criterion == "BIC" else self.k
+
     def start(self, design: Design, known: Fit | None = None) -> Position:
         """Give the first position. `known` is the starting fit, if it is at hand."""
         scope = self.scope
@@ -67,11 +93,7 @@ class Stepwise(Tunable):
     @serial_blas
     def __call__(self, design: Design, known: Fit | None = None, *, trace: bool = False) -> Fit:
         position, name = self.start(design, known), self.criterion
-        k = math.log(design.nobs) if name == "BIC" else self.k
-        rule: Rule = CrossValidated() if name == "LOOCV" else Significance(self.enter, self.remove)
-        if name in CRITERIA:
-            rule = LeastCriterion(name, position, np.array([k]))
-            rule.criterion.check(rule.base)
+        rule, k = self._rule(position), self._penalty(design.nobs)
         ending = next(walk(position, rule, self.steps, Tracer(rule) if trace else None))
         path = StepPath(self, position, ending.stages, name, k)
         chosen, scorer, start = path.final_design(), ending.position.scorer, None

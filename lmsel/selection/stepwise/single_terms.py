@@ -1,16 +1,19 @@
 """Tables of single additions and deletions: one step of `step`, laid open."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmsel.assessment.criteria import extractAIC
+from lmsel.design.design import Design
 from lmsel.errors import LmselError, check_number, check_optional, listing
 from lmsel.inference.tables import clustered_columns, table
 from lmsel.labels import labels
 from lmsel.models.fit import Fit, check_fit
 from lmsel.models.sandwich import NO_TEST
+from lmsel.models.selective.adjustment import ADJUSTED, adjusted_test
 from lmsel.models.significance import chi_squared_p
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.stepwise.position import Neighbours, Position
@@ -62,7 +65,9 @@ def add1(fit: Fit, scope: Any, *, test: str | None = None, k: float = 2) -> pd.D
         return _table(fit, position, position.neighbours(places, adding=True), names, test, k)
 
 
-def drop1(fit: Fit, scope: Any = None, *, test: str | None = None, k: float = 2) -> pd.DataFrame:
+def drop1(
+    fit: Fit, scope: Any = None, *, test: str | None = None, k: float = 2, method: str | None = None
+) -> pd.DataFrame:
     """Tabulate the effect of dropping each term alone.
 
     Parameters
@@ -72,6 +77,8 @@ def drop1(fit: Fit, scope: Any = None, *, test: str | None = None, k: float = 2)
     scope
         The terms to try, as a formula or a list of labels. By default, those that no other term
         contains.
+    method : {"selective", "naive"}, optional
+        As for `anova`.
 
     Examples
     --------
@@ -82,6 +89,8 @@ def drop1(fit: Fit, scope: Any = None, *, test: str | None = None, k: float = 2)
     age         4.4
     Name: F value, dtype: float64
     """
+    given, is_adjusted = fit, check_fit(fit).is_adjusted(method)
+    fit = fit.unpenalised if is_adjusted else fit
     search, design = prepare(fit, None, "backward")
     with serial_blas:
         position = search.start(design, fit)
@@ -92,7 +101,18 @@ def drop1(fit: Fit, scope: Any = None, *, test: str | None = None, k: float = 2)
                 raise LmselError(f"The model has no term {listing(absent)}.")
             places = np.array([position.scope.place[term] for term in wanted.terms], dtype=np.intp)
         names = [design.formula.labels[place] for place in places]
-        return _table(fit, position, position.neighbours(places, adding=False), names, test, k)
+        result = _table(fit, position, position.neighbours(places, adding=False), names, test, k)
+    if not is_adjusted or test in (None, "none"):
+        return result
+
+    def without(place: int) -> Design:
+        coded = design.coded[:place] + design.coded[place + 1 :]
+        return Design(
+            replace(design.formula, terms=tuple(c.term for c in coded)), design.rows, coded
+        )
+
+    tests = [adjusted_test(given, fit, design, without(place)) for place in places.tolist()]
+    return result.iloc[:, :-1].assign(**{ADJUSTED: [np.nan, *tests]})
 
 
 def _table(

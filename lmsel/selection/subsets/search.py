@@ -274,6 +274,9 @@ class EachSize(Tunable):
     def widest(self, design: Design) -> Design:
         return design.with_formula(self.formula)
 
+    def searches(self, design: Design) -> float:
+        return float(2 ** (min(max(design.width - 24, 0), 400) / 4))
+
     def on(self, design: Design) -> SubsetProblem:
         """Pose the search on a design's rows."""
         return SubsetProblem(self.widest(design), self.estimator, self.forced, self.nvmax)
