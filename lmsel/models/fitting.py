@@ -246,10 +246,11 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
     changed = read_formula(formula, table.names, before)
     after = changed.with_terms(changed.terms)
     # The right side must have a dot: a formula that is written out is the user's own.
-    keeps_choice = fit.selected and changed.written is None and _same_outcome(before, after)
+    keeps_choice = fit.selected and changed.written is None
+    is_same = _same_outcome(before, after)
     amended = Amended(fit.procedure, before, formula_text(formula))
     with serial_blas:
-        if keeps_choice and data is None and not options:
+        if keeps_choice and is_same and data is None and not options:
             design = widen(fit.as_searched.design, after).with_formula(after)
             return with_warnings(on_all_rows(fit.estimator(design).chosen_by(amended)))
         design = design_on(table, after, read_options(**settings | options))
@@ -257,7 +258,9 @@ def update(fit: Fit, formula: object = ". ~ .", *, data: Any = None, **options: 
         check_response(design, fit.likelihood)
         refit = fit.estimator(design)
         if keeps_choice and _has_seen(fit, design):
-            refit = _still_chosen(refit, amended, {*options, *["data"] * (data is not None)})
+            changes = {*options, *["data"] * (data is not None)}
+            lost = Unrepeatable("it was run with another response or offset.")
+            refit = _still_chosen(refit, amended, changes) if is_same else refit.chosen_by(lost)
         return with_warnings(refit)
 
 

@@ -176,6 +176,7 @@ def test_a_summary_adjusts_only_what_is_quick():
     [
         (lambda: confint(step(glm("I(a > 0) ~ a + c", DATA, "binomial"))), "no finite estimates"),
         (lambda: confint(step(lm("I(2 * a) ~ a + c", DATA))), "fit exactly"),
+        (lambda: drop1(step(glm("y ~ a", COUNTS, "poisson")), test="F"), "dispersion"),
         (lambda: confint(step(lm("y ~ a", DATA)), vcov=lm("y ~ a", DATA).vcov), "given covariance"),
         (
             lambda: anova(step(lm("y ~ a", DATA)), step(lm("y ~ a + g", DATA))),
@@ -191,3 +192,20 @@ def test_a_summary_adjusts_only_what_is_quick():
 def test_what_no_method_covers_is_refused(ask, reason):
     with pytest.raises(LmselError, match=f"{reason}.*confirm.*method='naive'"):
         ask()
+
+
+@pytest.mark.parametrize("family", ["poisson", "quasipoisson"])
+@pytest.mark.parametrize("criterion", ["QAIC", "QAICc"])
+def test_a_search_by_qaic_is_adjusted_much_as_one_by_cp(family, criterion):
+    ours, by_cp = (step(glm("y ~ a + c", COUNTS, family), criterion=c) for c in (criterion, "Cp"))
+    np.testing.assert_allclose(confint(ours, "a"), confint(by_cp, "a"), rtol=0.05)
+    subset = lmsel.best_subset("y ~ a + c", COUNTS, family=family, criterion=criterion)
+    np.testing.assert_allclose(confint(subset, "a"), confint(ours, "a"), rtol=0.05)
+
+
+@pytest.mark.parametrize("change", [". ~ . + offset(e)", "I(2 * .) ~ ."])
+def test_another_response_or_offset_does_not_forget_the_search(change):
+    fit = lmsel.update(step(lm("y ~ a + c + g", DATA)), change)
+    assert "naive p" in fit.summary().coefficients
+    with pytest.raises(LmselError, match="another response or offset"):
+        confint(fit)

@@ -33,13 +33,23 @@ LEAST_DF = 5
 class UnitGaussian(Gaussian):
     """Normal errors of known variance, as a working response has under a fixed dispersion."""
 
-    fixed_dispersion = True
+    fixed_dispersion = discrete = True
 
     def misfit(self, rows: Observations, loss: Any) -> Floats:
         return np.asarray(loss)
 
     def log_likelihood(self, rows: Observations, loss: float) -> float:
         return -loss / 2
+
+
+class ScaledGaussian(Gaussian):
+    """The same for overdispersed counts, whose dispersion QAIC divides by."""
+
+    fixed_dispersion, discrete = False, True
+
+    @property
+    def plain(self) -> Likelihood:
+        return UnitGaussian(self.link)
 
 
 def cannot_adjust(reason: str) -> LmselError:
@@ -82,7 +92,8 @@ class LinearSearch:
                 raise cannot_adjust("the chosen terms have no finite estimates inside their range")
             if any(fit.procedure.validation_tables()):
                 raise cannot_adjust("a glm was tuned or chosen on other data")
-            linear = (UnitGaussian if likelihood.fixed_dispersion else Gaussian)("identity")
+            estimated = ScaledGaussian if likelihood.discrete else Gaussian
+            linear = (UnitGaussian if likelihood.fixed_dispersion else estimated)("identity")
             self.procedure = fit.procedure.linearised(likelihood, linear)
             self._estimator = plain.estimator.linearised(likelihood, linear)
             outcome = _working_outcome(centre)

@@ -14,6 +14,7 @@ from lmsel.labels import labels
 from lmsel.models.fit import Fit, check_fit
 from lmsel.models.sandwich import NO_TEST
 from lmsel.models.selective.adjustment import ADJUSTED, adjusted_test
+from lmsel.models.selective.linearisation import cannot_adjust
 from lmsel.models.significance import chi_squared_p
 from lmsel.numerics.threads import serial_blas
 from lmsel.selection.stepwise.position import Neighbours, Position
@@ -104,6 +105,11 @@ def drop1(
         result = _table(fit, position, position.neighbours(places, adding=False), names, test, k)
     if not is_adjusted or test in (None, "none"):
         return result
+    if test == "F" and fit.likelihood.fixed_dispersion and not fit.clusters:
+        raise cannot_adjust(
+            "an F test estimates a dispersion that the search held at 1 (use test='Chisq', or "
+            "search with a quasi family)"
+        )
 
     def without(place: int) -> Design:
         coded = design.coded[:place] + design.coded[place + 1 :]
