@@ -256,6 +256,7 @@ def report(records):
     is_usual = records["columns"] == Scenario.columns
     for part, keys, names in [
         (is_usual, ["search", "family"], COVERAGE),
+        (is_usual, "columns", COVERAGE),  # all together
         *((is_usual, key, COVERAGE) for key in ("rows", "signal", "correlated", "grouped")),
         (~is_usual, ["search", "rows", "columns"], COVERAGE),
         (is_usual, "search", PRICE),
