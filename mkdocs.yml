@@ -39,6 +39,8 @@ plugins:
               - "!_function$"
               - "!^(as_refit|beta|best_position|by_column|chosen_by|covariance_(from|root)|estimator)$"
               - "!^(heading|is_glm|kept|needs_estimable_rows|origin|procedure|rows|search)$"
+              - "!^(chosen_(design|columns)|needs_adjusting|is_adjusted|(adjusted_)?uncertainty)$"
+              - "!^(baseline|clusters|following|regained_rows)$"
             heading_level: 3
             line_length: 96
             members_order: source

@@ -34,13 +34,8 @@ def adjusted_p_values(fit: Fit, adjust: object, vcov: Any) -> tuple[Floats | Non
     """Give a summary's adjusted p-values, if they are asked for or quick, and a line on them."""
     try:
         if not (_is_quick(fit) if adjust is None else check_flag("adjust", adjust)):
-            return (
-                None,
-                "summary(adjust=True) repeats the search to give p-values that allow for it.",
-            )
-        note = (
-            "The adjusted p-values hold given that the search chose these terms; so does confint."
-        )
+            return None, "summary(adjust=True) gives p-values that allow for the search."
+        note = "The adjusted p-values hold given that the search chose these terms."
         return adjustment(fit).p_values(vcov), note
     except LmselError as error:
         if adjust is not None:
