@@ -87,7 +87,9 @@ JOBS = [
     ),
     *on_each_shape(
         "holdout",
-        lambda fit, d: [f(fit, d, check_overlap=False) for f in (lmsel.holdout_error, lmsel.OSR2)],
+        lambda fit, d: tuple(
+            f(fit, d, check_overlap=False) for f in (lmsel.holdout_error, lmsel.OSR2)
+        ),
         """error <- function() mean((d$y - predict(fit, d))^2)
         list(error(), 1 - error() / mean((d$y - mean(fit$model$y))^2))""",
     ),

@@ -12,7 +12,7 @@ FORWARD = "step(lm(y ~ 1, d), reformulate(names(d)[-1]), direction = 'forward', 
 
 
 def moves(chosen):
-    return chosen.path.table["AIC"], chosen.coef
+    return chosen.path.table["AIC"], chosen.as_searched.coef
 
 
 def r_moves(search):

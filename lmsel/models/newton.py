@@ -320,7 +320,7 @@ class _Newton(NamedTuple):
         return Optimum(beta, point.deviance, likelihood, iteration, False, boundary=boundary)
 
     def _hides_a_gain(self, beta: Floats, step: Floats, size: float) -> bool:
-        """Tell whether a row still moves and, but for those fitted exactly, a coefficient should.
+        """Tell whether a row still moves and, but for exact ones that do, a coefficient should.
 
         One such row with a huge x has nearly all the curvature, which makes every gain look small.
         """
@@ -330,10 +330,12 @@ class _Newton(NamedTuple):
 
         def pull(block: Block) -> tuple[Floats, Floats, int]:
             deviance, score, curvature = likelihood.derivatives(block.y, block.eta(beta))
-            is_exact = np.isin(block.y, [*likelihood.unreachable])
+            moves = np.abs(block.X.matvec(step))
+            # A well-fitted row that has settled still counts: its pull balances the others'.
+            is_exact = np.isin(block.y, [*likelihood.unreachable]) & (moves > 1e-3)
             weights = block.weights * ~(is_exact & (block.weights * deviance < 1e-5 * size))
             squares = (weights * np.abs(curvature)) @ block.X.dense**2
-            moving = (curvature > 0) & (np.abs(block.X.matvec(step)) > 1e-6)
+            moving = (curvature > 0) & (moves > 1e-6)
             return block.X.rmatvec(weights * score), squares, int(moving.sum())
 
         score, curvature, moving = self.rows.total(pull)

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lmsel import binomial, glm
+from lmsel import LmselWarning, binomial, glm
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"x": RNG.normal(size=120), "z": RNG.normal(size=120), "w": 1.0, "o": 0.0})
@@ -69,3 +69,14 @@ def test_the_score_equations_hold_in_exact_arithmetic(data, family, response, me
     fit = glm(f"{response} ~ x + z + offset(o)", data, family, weights="w")
     assert fit.converged
     assert np.abs(newton_step(fit, data, response, mean, variance)).max() < 1e-7
+
+
+def test_separation_among_many_well_fitted_rows_ends_promptly():
+    random = np.random.default_rng(0)
+    x, z = random.exponential(size=(2, 2000)) ** 2
+    y = random.random(2000) < 1 / (1 + np.exp(2 - 2 * x + z))
+    rare = np.where(~y & (np.arange(2000) % 20 == 0), np.exp(2 * random.normal(size=2000)), 0)
+    with pytest.warns(LmselWarning, match="[Ss]eparat"):
+        fit = glm("y ~ x + z + rare", {"y": y, "x": x, "z": z, "rare": rare}, "binomial")
+    assert fit.converged
+    assert fit.iterations < 40
