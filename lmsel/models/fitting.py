@@ -196,8 +196,9 @@ def on_all_rows(fit: Fit) -> Fit:
     if not (fit.selected and fit.design.rows.incomplete):
         return fit
     used, encoding = fit.model.schema, fit.design.rows.encoding
-    if {*fit.procedure.widest(fit.design).formula.terms} <= {*used.formula.terms}:
-        return fit
+    offered = fit.procedure.widest(fit.design).formula
+    if {*offered.predictors} <= {*used.formula.predictors}:
+        return fit  # no variable went, so no row can come back
     try:
         rows = design_on(encoding.table, used.formula, encoding.options).rows
         if rows.nobs <= fit.nobs:
