@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -124,6 +125,12 @@ class Design:
     def with_terms(self, terms: Iterable[Term]) -> Design:
         """Give some of the terms, recoded as R would."""
         return self.with_formula(self.formula.with_terms(terms))
+
+    def keeping(self, wanted: Iterable[object]) -> Design:
+        """Give the terms that are marked as wanted, coded as they are here."""
+        coded = tuple(itertools.compress(self.coded, wanted))
+        formula = replace(self.formula, terms=tuple(term for term, _ in coded), written=None)
+        return Design(formula, self.rows, coded)
 
     def joined(self, other: Formula) -> Design:
         """Give these terms, and then any others of another formula."""

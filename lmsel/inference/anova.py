@@ -3,12 +3,10 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from lmsel.design.design import Design
 from lmsel.errors import LmselError, NotInMemory, check_choice, warn
 from lmsel.inference.tables import check_unpenalised, clustered_columns, table
 from lmsel.labels import labels
@@ -112,8 +110,7 @@ def _adjusted(fits: Sequence[Fit], searched: Sequence[Fit], naive: Floats) -> Fl
     if len(fits) == 1:
         (design,), ranks = designs, _ranks(fits[0])
         ends = [0, *(1 + np.flatnonzero(np.diff(ranks)))]
-        formulas = (replace(design.formula, terms=design.formula.terms[:end]) for end in ends)
-        designs = [Design(f, design.rows, design.coded[: len(f.terms)]) for f in formulas]
+        designs = [design.keeping(np.arange(len(design.coded)) < end) for end in ends]
     else:
         # A fit that was derived from a selected one depends on the data only through that choice.
         chosen = min(searched, key=lambda fit: len(_lineage(fit.procedure)))

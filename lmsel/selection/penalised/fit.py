@@ -1,8 +1,6 @@
 """A fit at one value of a penalty."""
 
-import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -66,10 +64,7 @@ class PenalisedFit(Fit):
 
     @cached_property
     def chosen_design(self) -> Design:
-        design = self.design
-        coded = tuple(itertools.compress(design.coded, nonzero_terms(design, self.beta)))
-        formula = replace(design.formula, terms=tuple(term for term, _ in coded), written=None)
-        return Design(formula, design.rows, coded)
+        return self.design.keeping(nonzero_terms(self.design, self.beta))
 
     @cached_property
     def chosen_columns(self) -> Ints:

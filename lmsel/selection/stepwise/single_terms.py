@@ -1,13 +1,11 @@
 """Tables of single additions and deletions: one step of `step`, laid open."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmsel.assessment.criteria import extractAIC
-from lmsel.design.design import Design
 from lmsel.errors import LmselError, check_number, check_optional, listing
 from lmsel.inference.tables import clustered_columns, table
 from lmsel.labels import labels
@@ -111,13 +109,8 @@ def drop1(
             "search with a quasi family)"
         )
 
-    def without(place: int) -> Design:
-        coded = design.coded[:place] + design.coded[place + 1 :]
-        return Design(
-            replace(design.formula, terms=tuple(c.term for c in coded)), design.rows, coded
-        )
-
-    tests = [adjusted_test(given, fit, design, without(place)) for place in places.tolist()]
+    smaller = (design.keeping(np.arange(len(design.coded)) != place) for place in places)
+    tests = [adjusted_test(given, fit, design, each) for each in smaller]
     return result.iloc[:, :-1].assign(**{ADJUSTED: [np.nan, *tests]})
 
 
